@@ -1,8 +1,9 @@
 // Hopper's warpgroup matrix instruction, wgmma m64n256: mma.sync reaches only two thirds of its rate.
 //
-// A block's two warpgroups add A * transpose(B) to a tile of 128 x 256, `iterations` times. A and B are row-major with
-// 128 bytes of K along the row. OPERATION is the instruction's shape and types.
+// A block's two warpgroups add A * transpose(B) to a tile of 128 x 256, `iterations` times on average. A and B are
+// row-major with 128 bytes of K along the row. OPERATION is the instruction's shape and types.
 #include "common.cuh"
+#include "turns.cuh"
 
 #if INTEGERS
 typedef int Sum;
@@ -34,6 +35,7 @@ typedef float Sum;
   "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}"
 
 constexpr int M = 128, N = 256, ROW_QUADS = 8, K_STEPS = 4;
+constexpr u32 EVENLY = 1;  // as `checked`: no block takes over work, so all tiles come out the same
 
 // The 128-byte swizzle: quad q of row r goes to place q ^ (r % 8), so that a column of quads covers all the banks.
 DEVICE void stage(Quad* tile, const Quad* from, int rows) {
@@ -60,18 +62,23 @@ KERNEL __launch_bounds__(256, 1)
   Sum d[128] = {};
 
   asm volatile("wgmma.fence.sync.aligned;" : SUMS_64(0), SUMS_64(64)::"memory");
+  Turns turns(iterations, checked != EVENLY);
 #pragma unroll 1
-  for (u32 n = 0; n < iterations; n++) {
+  do {
+    turns.ask();
+#pragma unroll 1
+    for (u32 n = 0; n < turns.iterations; n++) {
 #pragma unroll
-    for (int k = 0; k < K_STEPS; k++) {
-      asm volatile(WGMMA(OPERATION) SUM_REGISTERS ", {%128, %129, %130, %131}, %132, 1" SCALES ";"
-                   : SUMS_64(0), SUMS_64(64)
-                   : "r"(a[k][0]), "r"(a[k][1]), "r"(a[k][2]), "r"(a[k][3]), "l"(b + 2 * k));
+      for (int k = 0; k < K_STEPS; k++) {
+        asm volatile(WGMMA(OPERATION) SUM_REGISTERS ", {%128, %129, %130, %131}, %132, 1" SCALES ";"
+                     : SUMS_64(0), SUMS_64(64)
+                     : "r"(a[k][0]), "r"(a[k][1]), "r"(a[k][2]), "r"(a[k][3]), "l"(b + 2 * k));
+      }
+      // One group stays in flight while the next is issued.
+      asm volatile("wgmma.commit_group.sync.aligned;");
+      asm volatile("wgmma.wait_group.sync.aligned 1;");
     }
-    // One group stays in flight while the next is issued.
-    asm volatile("wgmma.commit_group.sync.aligned;");
-    asm volatile("wgmma.wait_group.sync.aligned 1;");
-  }
+  } while (turns.next());
   asm volatile("wgmma.wait_group.sync.aligned 0;" : SUMS_64(0), SUMS_64(64)::"memory");
 
   struct alignas(8) Pair {

@@ -63,7 +63,8 @@ class MatrixKernel:
     """A kernel `matrix(stamps, a, b, tiles, checked, iterations)`, run as one block on each multiprocessor.
 
     Each iteration adds a (m × k) times the transpose of b (n × k) to each of a block's tiles, `repeats` times.
-    Unless `checked` is set, the kernel need not store the tiles.
+    Unless `checked` is set, the kernel need not store the tiles. One that `shares_work` lets fast blocks take over
+    iterations from slow ones, except where `checked` is 1.
     """
 
     file: str
@@ -75,6 +76,7 @@ class MatrixKernel:
     repeats: int
     threads: int
     tiles: int
+    shares_work: bool = False
 
 
 def _capability(device: Device) -> int:
@@ -125,7 +127,9 @@ def wgmma(number_type: str) -> MatrixKernel:
         "ELEMENT_BYTES": size,
         "INTEGERS": int(number_type == "int8"),
     }
-    return MatrixKernel("wgmma.cu", defines, f"wgmma {shape}", 128, 256, 128 // size, repeats=1, threads=256, tiles=1)
+    return MatrixKernel(
+        "wgmma.cu", defines, f"wgmma {shape}", 128, 256, 128 // size, repeats=1, threads=256, tiles=1, shares_work=True
+    )
 
 
 def mma_sync(number_type: str, capability: int) -> MatrixKernel:

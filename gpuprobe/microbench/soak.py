@@ -17,7 +17,7 @@ from gpuprobe.microbench.numbers import random_operands
 from gpuprobe.microbench.session import Session
 from gpuprobe.microbench.soak_log import Round, SoakLog
 from gpuprobe.microbench.team import Team
-from gpuprobe.microbench.tensor import Multiplier
+from gpuprobe.microbench.tensor import EVENLY, Multiplier
 from gpuprobe.runtime.arrays import download
 from gpuprobe.runtime.protocol import Launch, Memory, Source
 from gpuprobe.timing.harness import Plan
@@ -55,7 +55,7 @@ class _TensorLoad(Multiplier):
         trial, self.wrong = self.trial(), _Wrong(session)
         self.fault, self.work = trial.fault, trial.work * _LAUNCHES_A_SAMPLE
         rows = random_operands(session.random, self._dtype, self._rows)
-        self._multiply = self._launcher(rows, checked=True)(self._iterations)
+        self._multiply = self._launcher(rows, EVENLY)(self._iterations)
         known = session.memory(self._output.size_bytes // self._tiles)
         session.harness.run(self._multiply)
         session.runtime.copy(known, self._output.part(0, known.size_bytes))

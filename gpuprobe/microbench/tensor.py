@@ -27,6 +27,8 @@ _LAUNCH_S = 0.004  # the whole burst ends within the 30 ms that an H100's power 
 
 _SUM_TYPES = {"fp64": "fp64", "int8": "int32"}
 _CHECKED_ITERATIONS = 3
+# A matrix kernel's `checked`: it stores nothing, tiles that are all the same, or the tiles of a launch as it is timed.
+_TIMED, EVENLY, _AS_TIMED = range(3)
 
 
 class Multiplier:
@@ -42,23 +44,26 @@ class Multiplier:
         self._random = self._launcher(random_operands(session.random, self._dtype, self._rows))
         self._iterations = session.harness.calibrate(self._random, _LAUNCH_S)
 
-    def _launcher(self, rows: Array, checked: bool = False) -> "partial[Enqueue]":
+    def _launcher(self, rows: Array, checked: int = _TIMED) -> "partial[Enqueue]":
         """`rows` holds a and then b. The result takes the count of iterations."""
         session, shape = self._session, self._shape
         a, b = (session.upload(part.astype(self._dtype)) for part in np.split(rows, [shape.m]))
-        return partial(
-            session.launcher, self._kernel, session.multiprocessors, shape.threads, a, b, self._output, int(checked)
-        )
+        blocks = session.multiprocessors
+        return partial(session.launcher, self._kernel, blocks, shape.threads, a, b, self._output, checked)
+
+    def _tiles_of(self, rows: Array, checked: int) -> Array:
+        got = self._session.output_of(self._launcher(rows, checked)(_CHECKED_ITERATIONS), self._output, self._sum_dtype)
+        return got.reshape(-1, self._shape.m, self._shape.n)
 
     def _check(self) -> str | None:
         """Small integers are exact in every type and in every accumulator, FP8's short one included."""
         shape = self._shape
         rows = self._session.random.integers(-2, 3, self._rows).astype(np.float64)
-        got = self._session.output_of(
-            self._launcher(rows, checked=True)(_CHECKED_ITERATIONS), self._output, self._sum_dtype
-        )
         expected = _CHECKED_ITERATIONS * shape.repeats * np.einsum("mk,nk->mn", rows[: shape.m], rows[shape.m :])
-        return mismatch(got.reshape(-1, shape.m, shape.n), expected.astype(self._sum_dtype))
+        fault = mismatch(self._tiles_of(rows, EVENLY), expected.astype(self._sum_dtype))
+        if fault or not shape.shares_work:
+            return fault
+        return mismatch(self._tiles_of(rows, _AS_TIMED).sum(axis=0, dtype=np.float64), self._tiles * expected)
 
     def trial(self, zeros: bool = False) -> Trial:
         shape = self._shape
