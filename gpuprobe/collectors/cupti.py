@@ -29,7 +29,6 @@ from gpuprobe.model.document import Notice
 from gpuprobe.readers.nvidia import metric_sets
 
 _L2_TAGS = "lts__t_tag_requests.avg.pct_of_peak_sustained_elapsed"
-_TENSOR_ACTIVITY = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"
 # Where in the run each stage is counted, as a share of its launches. Changing the metrics restarts the profiler.
 _STAGE_STARTS = (0.1, 0.25, 0.4)
 _TRIES_PER_KIND = 4  # where launches cannot be known by their number
@@ -47,13 +46,21 @@ class Target:
     trigger: str = DURATION
 
 
+def _tensor_trigger(chip: str | None) -> str:
+    return metric_sets.narrow_tensor(chip) or metric_sets.TENSOR_PIPE
+
+
 def traffic_metrics(chip: str | None) -> tuple[str, ...]:
     """One pass, so no replay: the kernel meets the caches as the program left them."""
-    return (*(metric for metric in metric_sets.traffic(chip) if metric != _L2_TAGS), L2_LOADS)
+    kept = (metric for metric in metric_sets.traffic(chip) if metric not in (_L2_TAGS, metric_sets.TENSOR_PIPE))
+    return (*kept, _tensor_trigger(chip), L2_LOADS)
 
 
 def detail_metrics(chip: str | None) -> tuple[str, ...]:
-    return (DURATION, _L2_TAGS, *metric_sets.accesses(), *metric_sets.instrumented(chip), *metric_sets.stalls())
+    """With what the trigger of the tensor passes does not see, which costs no pass here."""
+    unseen = (metric_sets.TENSOR_PIPE, *metric_sets.tensor(chip, ["fp64"])) if metric_sets.narrow_tensor(chip) else ()
+    groups = (metric_sets.accesses(), metric_sets.instrumented(chip), metric_sets.stalls(), unseen)
+    return (DURATION, _L2_TAGS, *(metric for group in groups for metric in group))
 
 
 def tensor_metrics(chip: str | None) -> tuple[str, ...]:
@@ -65,7 +72,8 @@ def _joined(*sets: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def all_metrics(chip: str | None) -> tuple[str, ...]:
-    return _joined(traffic_metrics(chip), detail_metrics(chip), tensor_metrics(chip))
+    joined = _joined(traffic_metrics(chip), detail_metrics(chip), tensor_metrics(chip))
+    return tuple(metric for metric in joined if metric != metric_sets.narrow_tensor(chip))
 
 
 @dataclass
@@ -111,7 +119,7 @@ def _add_kind(plan: Plan, trace: Trace, kind: int, rows: Rows) -> None:
     stages = {
         1: [(all_metrics(chip), DURATION)],
         2: [(traffic, DURATION), (_joined(details, tensor), DURATION)],
-        3: [(traffic, DURATION), (details, DURATION), (tensor, _TENSOR_ACTIVITY)],
+        3: [(traffic, DURATION), (details, DURATION), (tensor, _tensor_trigger(chip))],
     }[len(chosen)]
     first = len(plan.targets)
     for launch, (metrics, trigger) in zip(chosen, stages, strict=True):

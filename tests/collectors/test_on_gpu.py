@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 import gpuprobe
+from gpuprobe.runtime.backends import find_backend
 
 pytestmark = pytest.mark.gpu
 
@@ -31,3 +33,32 @@ def test_the_command_and_measure_agree_on_a_known_kernel(cli):
     if kernel.work is None:
         pytest.skip("this GPU gives no counters")
     assert kernel.work.dram_read_bytes == pytest.approx(16 * 256 * kernel.launch.grid[0], rel=0.1)
+
+
+PRODUCTS = """
+import torch
+torch.set_float32_matmul_precision("high")
+a, one = torch.randn(1024, 1024, device="cuda"), torch.ones((), device="cuda")
+pairs = [(torch.mm, a.to(dtype)) for dtype in (torch.float64, torch.float32, torch.float16, torch.bfloat16)]
+pairs.append((torch._int_mm, a.to(torch.int8)))
+pairs.append((lambda x, y: torch._scaled_mm(x, y, one, one, out_dtype=torch.bfloat16), a.to(torch.float8_e4m3fn)))
+for _ in range(6):
+    for multiply, x in pairs:
+        multiply(x, x.T)
+torch.cuda.synchronize()
+"""
+
+
+def test_products_of_every_tensor_type_are_counted(cli):
+    if find_backend().devices()[0].architecture != "sm_90":
+        pytest.skip("needs Hopper, which has all six types")
+    pytest.importorskip("torch")
+    assert cli("profile", "--ceilings", "h200", "-o", "run.json", "--", sys.executable, "-c", PRODUCTS).code == 0
+    counted = Counter()
+    for kernel in filter(lambda kernel: kernel.work, gpuprobe.load("run.json").document.kernels):
+        assert kernel.work.tensor_ops is not None
+        counted.update({name: kernel.calls * ops for name, ops in kernel.work.tensor_ops_by_type.items()})
+    if not counted:
+        pytest.skip("this GPU gives no counters")
+    types = ("fp64", "tf32", "fp16", "bf16", "int8", "fp8")
+    assert counted == pytest.approx(dict.fromkeys(types, 6 * 2 * 1024**3), rel=0.15)  # tiles may overhang

@@ -16,6 +16,7 @@ class Family:
     also: list[str] = field(default_factory=list)  # more architectures with these counters
     dram: list[str] = field(default_factory=list)
     packed_fp32: bool = False
+    narrow_tensor: str | None = None
 
 
 @cache

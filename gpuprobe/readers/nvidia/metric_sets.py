@@ -8,6 +8,8 @@ from collections.abc import Collection
 
 from gpuprobe.readers.nvidia.chips import TENSOR_PREFIX, family_of
 
+TENSOR_PIPE = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"
+
 _STALLS = ("long_scoreboard", "short_scoreboard", "barrier", "math_pipe_throttle", "mio_throttle", "lg_throttle")
 
 
@@ -32,7 +34,7 @@ def traffic(chip: str | None) -> list[str]:
         "lts__t_tag_requests.avg.pct_of_peak_sustained_elapsed",  # scattered accesses fill L2's tags before its data
         "l1tex__t_bytes.sum",
         "smsp__inst_executed.sum",
-        "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
+        TENSOR_PIPE,
         "sm__warps_active.avg.pct_of_peak_sustained_active",
     ]
 
@@ -63,6 +65,12 @@ def instrumented(chip: str | None) -> list[str]:
 def stalls() -> list[str]:
     """Why warps wait. It explains a latency-bound kernel, and costs one more pass."""
     return [stall_metric(reason) for reason in _STALLS]
+
+
+def narrow_tensor(chip: str | None) -> str | None:
+    """A metric that is 0 unless tensor instructions ran, FP64's aside. None where the chip has no such counter."""
+    family = family_of(chip)
+    return f"{family.narrow_tensor}.avg.pct_of_peak_sustained_elapsed" if family and family.narrow_tensor else None
 
 
 def tensor_types(chip: str | None) -> list[str]:

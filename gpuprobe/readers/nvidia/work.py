@@ -5,7 +5,7 @@ from collections.abc import Collection
 from gpuprobe.model.profile import Work
 from gpuprobe.readers.nvidia.chips import TENSOR_PREFIX, Family, families
 from gpuprobe.readers.nvidia.counters import Counters, first_of, sum_of, times
-from gpuprobe.readers.nvidia.metric_sets import instruction_counter
+from gpuprobe.readers.nvidia.metric_sets import instruction_counter, narrow_tensor
 
 SECTOR_BYTES = 32
 WARP_SIZE = 32
@@ -145,6 +145,8 @@ def _tensor_ops(
         complete = False
     else:
         by_type = _by_type(counters, family)
+        if (narrow := narrow_tensor(family.name)) and counters.value(narrow) == 0:
+            possible = ["fp64"]
         needed = {name for name in family.tensor if possible is None or name in possible}
         # Most chips only emulate FP64 on their tensor cores, and ncu's own sections leave it out there.
         needed -= set() if family.name in ("sm_80", "sm_90", "sm_100") else {"fp64"}
