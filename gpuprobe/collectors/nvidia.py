@@ -213,7 +213,7 @@ def _count(run: CounterRun, tools: _Tools, whole: Trace) -> Counting | Notice:
 def _add_counters(collection: Collection, trace: Trace, counting: Counting) -> None:
     attach(trace, counting.samples)
     kernels = trace.document.kernels
-    different = sum(not kernels[kind].counted_calls for kind in counting.expected)
+    different = [kernels[kind] for kind in counting.expected if not kernels[kind].counted_calls]
     if counting.samples:
         trace.document.collector = counting.collector
     trace.document.notices += counting.notices
@@ -222,13 +222,15 @@ def _add_counters(collection: Collection, trace: Trace, counting: Counting) -> N
     if counting.interrupted:
         collection.interrupt()
     elif different:
-        lost = sum(kernel.time_s or 0 for kernel in kernels if not kernel.counted_calls)
+        lost = sum(kernel.time_s or 0 for kernel in different)
         share = percent(lost / (sum(kernel.time_s or 0 for kernel in kernels) or 1), 1)
         text = (
-            f"The second run differed from the first: {different} of the chosen launches never came, or did other "
-            f"work. So {share} of GPU time is not counted."
+            f"The second run differed from the first: {len(different)} of the chosen launches never came, or did "
+            f"other work. They stand for {share} of GPU time, which is not counted."
         )
-        remedy = "Fix the program's seeds and autotuning, and keep it from resuming at a checkpoint."
+        remedy = (
+            "Fix the program's seeds and autotuning, keep it from resuming at a checkpoint, and give it the GPU alone."
+        )
         collection.add_notice(Notice(id="different-run", text=text, remedy=remedy))
 
 

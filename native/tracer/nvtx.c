@@ -4,9 +4,12 @@
 #include <wchar.h>
 
 enum { TABLE_CALLBACKS = 1, MODULE_CORE = 1, MODULE_DOMAINS = 5, TEXT_WIDE = 2, TEXT_REGISTERED = 3 };
+enum { EXTENSION_PAYLOAD = 2 };
 
 typedef void (*Function)(void);
 typedef struct { size_t size; int (*module_table)(int module, Function ***table, unsigned *last); } ExportTable;
+typedef struct { size_t id, count; Function *slots; } Segment;
+typedef struct { uint16_t version, size, id, compatibility; size_t count; Segment *segments; } Extension;
 typedef struct { uint32_t header[8]; int32_t text_type; const void *text; } __attribute__((aligned(8))) Attributes;
 
 typedef struct Range {
@@ -121,6 +124,11 @@ static void *create_wide(const wchar_t *name) {
   return domain;
 }
 
+/* A name inside a payload can be read only by its schema. The range still counts, or a pop would end the wrong one. */
+static int payload_push(const void *domain, const void *data, size_t count) { return begin(domain, 0, strdup("unnamed")); }
+static int payload_pop(const void *domain, const void *data, size_t count) { return end(domain, 0); }
+static void payload_stop(const void *domain, uint64_t id, const void *data, size_t count) { stop(id); }
+
 /* Positions are NVTX's callback ids. */
 static const Function core[] = {
     [4] = (Function)start_ex, (Function)start_narrow, (Function)start_wide, (Function)stop,
@@ -130,6 +138,7 @@ static const Function domains[] = {
     [2] = (Function)domain_start,     (Function)domain_stop,   (Function)domain_push,   (Function)domain_pop,
     [10] = (Function)register_narrow, (Function)register_wide, (Function)create_narrow, (Function)create_wide,
 };
+static const Function payloads[] = {[3] = (Function)payload_push, (Function)payload_pop, [6] = (Function)payload_stop};
 
 static void install(const ExportTable *exports, int module, const Function *functions, size_t count) {
   Function **table;
@@ -145,5 +154,13 @@ EXPORT int InitializeInjectionNvtx2(const void *(*export_table)(uint32_t)) {
   if (!exports) return 0;
   install(exports, MODULE_CORE, core, COUNT(core));
   install(exports, MODULE_DOMAINS, domains, COUNT(domains));
+  return 1;
+}
+
+/* And this for each extension that it uses. NCCL ends some of its ranges through that of payloads. */
+EXPORT int InitializeInjectionNvtxExtension(const Extension *extension) {
+  if (extension->id != EXTENSION_PAYLOAD || !extension->count) return 0;
+  for (size_t id = 0; id < COUNT(payloads) && id < extension->segments->count; id++)
+    if (payloads[id]) extension->segments->slots[id] = payloads[id];
   return 1;
 }

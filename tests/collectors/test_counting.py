@@ -27,9 +27,9 @@ def test_launches_of_one_shape_are_counted_apart(profile):
 
 
 def test_only_tensor_kernels_pay_for_tensor_passes(profile):
-    counters = {kernel.name: " ".join(kernel.counters) for kernel in profile(LOOP).kernels}
-    assert "ops_path_tensor" in counters["gemm"]
-    assert "ops_path_tensor" not in counters["add"]
+    kernels = {kernel.name: kernel for kernel in profile(f"{LOOP}; launch('dmma', size=7)").kernels}
+    assert [name for name in kernels if "tensor_src_bf16" in " ".join(kernels[name].counters)] == ["gemm"]
+    assert (kernels["add"].work.tensor_ops, kernels["dmma"].work.tensor_ops) == (0, 70)
 
 
 def test_a_tensor_kernel_that_runs_once_is_counted_in_full(profile):
@@ -125,9 +125,9 @@ def test_the_budget_goes_to_the_heaviest_kernels_even_if_they_come_last(profile)
 
 @pytest.mark.parametrize("second", ["launch('k', blocks=9)", "launch('k', 900, size=5)"])
 def test_a_second_run_that_differs_is_named_and_not_believed(profile, second):
-    outcome = profile(f"launch('same')\nlaunch('k') if run_number() == 1 else {second}")
+    outcome = profile(f"launch('same', 40); launch('nccl', 40)\nlaunch('k', 20) if run_number() == 1 else {second}")
     assert list(read_bytes(outcome)) == ["same"]
-    assert "50.0%" in outcome.notices["different-run"].text
+    assert "20.0%" in outcome.notices["different-run"].text
 
 
 def test_a_second_run_that_fails_keeps_the_timeline(profile):

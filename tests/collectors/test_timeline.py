@@ -45,6 +45,14 @@ def test_copies_waits_and_ranges(profile):
     assert labels(timeline, timeline.ranges) == ["two lines", "started", "registered", "wide µ → 🚀", "never closed"]
 
 
+def test_a_range_that_ends_with_a_payload_does_not_take_in_the_rest_of_the_run(profile):
+    timeline = profile("library.standin_payload_ranges()\nlaunch('k')", *ONCE).document.timeline
+    ranges = timeline.ranges
+    assert labels(timeline, ranges) == ["pushed", "unnamed", "started"]
+    assert ranges.duration_ns[0] - ranges.duration_ns[1] > 20e6
+    assert max(map(sum, zip(ranges.start_ns, ranges.duration_ns, strict=True))) < timeline.launches.queued_ns[0]
+
+
 def test_kernels_in_a_graph_are_listed_and_a_capture_is_no_launch(profile):
     source = """
         with capture():

@@ -10,6 +10,7 @@
 #include <cupti_target.h>
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -109,7 +110,10 @@ double counter(const std::string& metric, const Kernel& kernel) {
   if (metric == "smsp__inst_executed.sum") return kernel.size / 8;
   if (metric == "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum") return tensor ? 0 : kernel.size;
   if (metric == "smsp__thread_inst_executed_per_inst_executed.ratio") return 32;
-  if (metric.find("sm__pipe_tensor_cycles_active") == 0) return tensor ? 80 : 0;
+  bool doubles = strstr(kernel.name, "dmma");
+  if (metric.find("sm__pipe_tensor_cycles_active") == 0) return tensor || doubles ? 80 : 1;  // constants pass through it
+  if (metric.find("sm__pipe_tensor_type_") == 0) return tensor ? 80 : 0;
+  if (metric.find("sm__ops_path_tensor_src_fp64") == 0) return doubles ? 10.0 * kernel.size : 0;
   if (metric.find("sm__ops_path_tensor_src_bf16") == 0) return tensor ? 100.0 * kernel.size : 0;
   return 0;
 }
@@ -152,6 +156,21 @@ void standin_other_ranges() {
   nvtxRangeEnd(id);
   nvtxRangePop();
   nvtxRangePop();
+}
+
+// As NCCL ends the range of a communicator's start. The ranges inside it have their names in their payloads.
+void standin_payload_ranges() {
+  nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
+  nvtxEventAttributes_t attributes{NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+  attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
+  attributes.message.ascii = "pushed";
+  nvtxDomainRangePushEx(domain, &attributes);
+  nvtxRangePushPayload(domain, nullptr, 0);
+  nvtxDomainRangePop(domain);
+  usleep(20000);
+  nvtxRangePopPayload(domain, nullptr, 0);
+  attributes.message.ascii = "started";
+  nvtxRangeEndPayload(domain, nvtxDomainRangeStartEx(domain, &attributes), nullptr, 0);
 }
 
 void standin_capture(bool on) {
