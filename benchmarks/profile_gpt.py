@@ -61,7 +61,9 @@ def main() -> None:
         profile(folder / "roofs.json", ["--collector", "none"], [build("benchmarks/programs/known_work.cu")])
     short = profile(folder / "gpt.json", [], [*GPT, "--steps", str(STEPS)])
     launches = sum(kernel.calls for kernel in short.document.kernels)
-    card.check(f"{STEPS} steps, s", short.elapsed_s, high=MOST_S, note=f"{launches:,} launches")
+    assert short.document.timeline
+    note = f"{launches:,} launches; the first of the program's two runs took {short.document.timeline.wall_s:.1f} s"
+    card.check(f"{STEPS} steps, s", short.elapsed_s, high=MOST_S, note=note)
     card.check("share of GPU time counted", short.counted_share, low=LEAST_COUNTED)
     check_arithmetic(card, short)
     check_longer_run(card, short, profile(folder / "gpt-long.json", [], [*GPT, "--steps", str(10 * STEPS)]))

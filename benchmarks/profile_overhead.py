@@ -1,4 +1,7 @@
-"""What the timeline costs a training loop, and a million launches: `python -m benchmarks.profile_overhead`."""
+"""What the timeline costs a training loop, and a million launches: `python -m benchmarks.profile_overhead`.
+
+The peer is torch.profiler at its lightest, with the GPU's activity alone.
+"""
 
 import contextlib
 import importlib
@@ -17,7 +20,7 @@ from benchmarks.scorecard import Scorecard
 from gpuprobe.collectors.recording import read_recordings
 from gpuprobe.collectors.tracer import find_tracer, open_session
 
-PAIRS, STEPS, MOST_SLOWDOWN, MOST_BYTES = 3, 100, 0.05, 1e9
+ROUNDS, STEPS, MOST_SLOWDOWN, MOST_BYTES = 3, 100, 0.05, 1e9
 # The larger vocabulary has the same launches, and half as much again for the GPU to do.
 LOOPS = {"the GPT": [], "with twice the vocabulary": ["--vocabulary", "65536"]}
 
@@ -38,8 +41,19 @@ def train(options: list[str]) -> float:
     return step_ms(output.getvalue())
 
 
-def train_all(traced: bool) -> dict[str, float]:
-    """In a new process, where CUDA has not started, under the tracer as `gpuprobe profile` sets it up."""
+def train_under_peer() -> dict[str, float]:
+    from torch import profiler
+
+    peer = profiler.profile(activities=[profiler.ProfilerActivity.CUDA])
+    peer.start()  # never stopped: the process ends here, and reading the trace is no cost to the loop
+    return {name: train(options) for name, options in LOOPS.items()}
+
+
+def train_all(watcher: str) -> dict[str, float]:
+    """In a new process, where CUDA has not started. The tracer is set up as by `gpuprobe profile`."""
+    if watcher == "torch.profiler":
+        return train_under_peer()
+    traced = watcher == "gpuprobe"
     with tempfile.TemporaryDirectory() as folder:
         if traced:
             tracer = find_tracer()
@@ -54,14 +68,15 @@ def main() -> None:
     card = Scorecard()
     check_memory(card, output_folder(__doc__))
     importlib.import_module("torch._dynamo")  # once for all runs; the optimizer would import it
-    runs: dict[bool, list[dict[str, float]]] = {False: [], True: []}
-    for traced in (False, True) * PAIRS:
+    runs: dict[str, list[dict[str, float]]] = {"nothing": [], "gpuprobe": [], "torch.profiler": []}
+    for watcher in [*runs] * ROUNDS:
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            runs[traced].append(pool.apply(train_all, (traced,)))
+            runs[watcher].append(pool.apply(train_all, (watcher,)))
     for name in LOOPS:
-        plain, traced_ms = ([run[name] for run in runs[traced]] for traced in (False, True))
-        ratio = statistics.median(traced_ms) / statistics.median(plain)
-        card.check(f"traced / plain, {name}", ratio, high=1 + MOST_SLOWDOWN, note=f"{traced_ms} against {plain} ms")
+        times_ms = {watcher: [run[name] for run in each] for watcher, each in runs.items()}
+        plain, traced, peer = map(statistics.median, times_ms.values())
+        note = f"torch.profiler {peer / plain:.3f}; ms a step under {times_ms}"
+        card.check(f"traced / plain, {name}", traced / plain, high=1 + MOST_SLOWDOWN, note=note)
     card.exit()
 
 
