@@ -65,6 +65,10 @@ def merge_profiles(parts: Sequence[ProfileDocument]) -> ProfileDocument:
     if whole.timeline:
         for name in ("launches", "copies", "synchronisations", "ranges"):
             setattr(timeline, name, _by_start(getattr(timeline, name)))
+    used = [whole.devices[position] for position in {kernel.device for kernel in whole.kernels}]
+    if len(identities := [device.uuid for device in used if device.uuid]) > len(set(identities)):
+        text = "Ranks shared a GPU, so a kernel's time includes the turns that other ranks took meanwhile."
+        whole.notices.insert(0, Notice(id="shared", text=text, remedy="Give each rank a GPU of its own."))
     return whole
 
 

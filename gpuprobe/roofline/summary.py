@@ -1,4 +1,4 @@
-"""A profile in one sentence, and what weakens its numbers."""
+"""A profile in a sentence or two, and what weakens its numbers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +11,7 @@ from gpuprobe.units import percent, quantity
 
 _NEARLY_ALL = 0.95
 _LITTLE = 0.05
+_MUCH = 0.25
 _SLOW_CLOCK = 0.7  # of the rated clock; tensor work alone does not bring it this low
 
 # A reader's or collector's notice that says why work is unknown, with a better remedy than the general one.
@@ -23,6 +24,23 @@ _MEASURE = "Run gpuprobe bench on this GPU, and pass its result to --ceilings."
 
 
 def headline(kernels: Sequence[KernelAnalysis], ranking: Sequence[Opportunity]) -> str:
+    return _gains(kernels, ranking) + _left_to_fusion(kernels, ranking)
+
+
+def _left_to_fusion(kernels: Sequence[KernelAnalysis], ranking: Sequence[Opportunity]) -> str:
+    """Each kernel is judged alone, so a chain that passes its data through DRAM at full speed has nothing to fix."""
+    listed = {entry.title for entry in ranking}
+    healthy = [k for k in kernels if k.placement.bound == "dram" and k.short_name not in listed and k.time_share]
+    share = sum(analysis.time_share or 0 for analysis in healthy)
+    if share < _MUCH or len({analysis.short_name for analysis in healthy}) < 2:
+        return ""
+    return (
+        f" Kernels at the DRAM roof take {percent(share)} of kernel time. "
+        "Only fewer bytes make those faster: fuse them, or use a narrower type."
+    )
+
+
+def _gains(kernels: Sequence[KernelAnalysis], ranking: Sequence[Opportunity]) -> str:
     if not kernels:
         return "No kernel ran."
     time_s = sum(analysis.kernel.time_s or 0 for analysis in kernels)

@@ -113,6 +113,14 @@ def steps(arrivals_us, compute_us):
     ]
 
 
+@pytest.mark.parametrize(("uuids", "notices"), [("aa", ["shared"]), ("ab", []), ((None, None), [])])
+def test_ranks_that_share_a_gpu_are_told_so(uuids, notices):
+    parts = [rank_profile(rank, steps([300], 400)) for rank in range(2)]
+    for part, uuid in zip(parts, uuids, strict=True):
+        part.devices[0].uuid = uuid
+    assert [notice.id for notice in merge_profiles(parts).notices] == notices
+
+
 def test_overlap_waiting_and_a_late_host_with_clocks_that_differ():
     early, late = steps([300] * 5, 400), steps([900] * 5, 400)
     whole = merge_profiles([rank_profile(0, early), rank_profile(1, late, 7_000_000), rank_profile(2, early, -5000)])

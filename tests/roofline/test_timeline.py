@@ -145,3 +145,10 @@ def test_time_by_operator():
 def test_an_empty_profile():
     analysis = analyse(profile(timeline=Timeline()))
     assert (analysis.verdict, analysis.ranking, analysis.kernel_time_s) == ("No kernel ran.", (), None)
+
+
+def test_a_chain_of_kernels_at_the_dram_roof_is_left_to_fusion():
+    chain = [streaming("scale(float*)"), streaming("softmax(float*)")]
+    assert "DRAM roof take 50% of kernel time" in analyse(profile(*chain, uncounted(time_s=2e-3))).verdict
+    assert "DRAM roof" not in analyse(profile(*chain, uncounted(time_s=20e-3))).verdict
+    assert "DRAM roof" not in analyse(profile(chain[0])).verdict
