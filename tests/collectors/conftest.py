@@ -20,6 +20,10 @@ WHEELS = Path(sysconfig.get_path("platlib")) / "nvidia"
 H200 = references.benches()["h200"].devices[0]
 
 
+def h200s(count):
+    return [H200.model_copy(update={"index": n, "uuid": "GPU-" + str(n + 1) * 32}) for n in range(count)]
+
+
 @pytest.fixture(scope="session")
 def standin(tmp_path_factory):
     includes = sorted(WHEELS.glob("*/include"))
@@ -43,7 +47,7 @@ def standin(tmp_path_factory):
 @pytest.fixture
 def backend(standin, monkeypatch):
     """Two H200s. Flushing a cache launches a kernel with the name that a test's own may have."""
-    devices = [H200.model_copy(update={"index": n, "uuid": "GPU-" + str(n + 1) * 32}) for n in range(2)]
+    devices = h200s(2)
 
     def flush(_):
         import standin_cuda

@@ -8,12 +8,9 @@ import os
 import signal
 import sys
 from importlib import import_module
-from pathlib import Path
-from types import SimpleNamespace
 
 from gpuprobe.cli.main import main
-from gpuprobe.collectors import nvidia, tracer
-from tests.collectors.conftest import H200
+from tests.collectors.in_a_process import use_standin
 from tests.standins.host import HostBackend
 
 
@@ -30,12 +27,8 @@ def plant(function, name, nth):
 
 
 if __name__ == "__main__":
-    devices = [H200.model_copy(update={"uuid": "GPU-" + "1" * 32})]
     import_module("gpuprobe.api.bench").find_backend = HostBackend
-    import_module("gpuprobe.api.profiling").find_backend = lambda: SimpleNamespace(devices=lambda: devices)
-    tracer.driver_version = lambda: (13, 0)
-    tracer.find_cupti = lambda *_: Path(os.environ["STANDIN_LIBRARY"])
-    nvidia.find_ncu = lambda: None
+    use_standin(gpus=1)
     if "FAULT" in os.environ:
         plant(*os.environ.pop("FAULT").split())
     main()
