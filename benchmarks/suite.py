@@ -17,7 +17,7 @@ from benchmarks import peers
 from benchmarks.scorecard import Scorecard
 from gpuprobe.model.bench import BenchDocument
 
-ROUNDS = 3
+ROUNDS = 5  # other machines' traffic can move a shared host's link by a quarter from one run to the next
 
 
 def timed(cache: Path, *arguments: object) -> tuple[float, int]:

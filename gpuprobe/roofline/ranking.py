@@ -111,12 +111,13 @@ def _idle(timeline: TimelineAnalysis, kernels: Sequence[KernelAnalysis], total_s
     launch_s, host_s = (sum(time.idle_by_cause_s[cause] for time in devices) for cause in ("launch", "host"))
     launches = sum(analysis.kernel.calls for analysis in kernels) + sum(group.count for group in timeline.copies)
     starved = any(check.id == "launch-bound" for analysis in kernels for check in analysis.findings)
+    each = _times(launches, "launch", "es") + ", copies and fills included" * bool(timeline.copies)
     between = Opportunity(
         "idle",
         "Gaps between launches",
         launch_s,
         launch_s / total_s,
-        f"The GPU waits {quantity(launch_s / max(1, launches), 's')} for each of {_times(launches, 'launch', 'es')}. "
+        f"The GPU waits {quantity(launch_s / max(1, launches), 's')} for each of {each}. "
         "Tracing slows each launch, so the gaps of an untraced run are shorter.",
         'Launch fewer, larger kernels, or replay them as a graph; torch.compile(mode="reduce-overhead") does both.',
         findings=("launch-bound",) if starved else (),

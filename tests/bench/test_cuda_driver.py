@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import gpuprobe
+from gpuprobe.runtime.backends import has_rocm
+from gpuprobe.runtime.hip.topology import KFD
 from tests.conftest import why_no_gpu
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
@@ -55,6 +57,16 @@ def test_with_no_driver_bench_exits_3_with_cause_and_remedy(cli):
 def test_a_driver_that_does_not_start_exits_3_with_the_cause(command, status, expected):
     done = command("bench", init=status)
     assert (done.returncode, expected in done.stderr, len(done.stderr.splitlines())) == (3, True, 2)
+
+
+@pytest.mark.skipif(KFD.exists(), reason="this machine has an AMD GPU")
+def test_doctor_on_an_nvidia_machine_does_not_ask_for_rocm_because_of_a_stray_hip(command, tmp_path, monkeypatch):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "libamdhip64.so").touch()
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    assert has_rocm()
+    sections = command("doctor").stdout.splitlines()
+    assert ("NVIDIA" in sections, "AMD" in sections) == (True, False)
 
 
 def test_an_unknown_device_lists_the_choices(command):

@@ -44,6 +44,7 @@ def test_streams_count_once_and_every_gap_has_a_cause():
         ("copy", approx(240e-6)),
         ("idle", approx(10e-6)),
     ]
+    assert "1.43 µs for each of 7 launches, copies and fills included." in analysis.ranking[-1].evidence
 
 
 def test_devices_are_apart():

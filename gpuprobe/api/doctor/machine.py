@@ -13,6 +13,7 @@ from gpuprobe.microbench import launch
 from gpuprobe.model.document import Device
 from gpuprobe.runtime.arrays import download
 from gpuprobe.runtime.backends import find_backend, has_nvidia_driver, has_rocm
+from gpuprobe.runtime.hip.topology import KFD
 from gpuprobe.runtime.native import c_compiler
 from gpuprobe.runtime.protocol import Backend, Launch, Reading
 from gpuprobe.units import quantity
@@ -28,7 +29,8 @@ def examine() -> dict[str, list[Check]]:
         # A machine with neither vendor's driver is shown what NVIDIA's would need; the line above names both.
         if has_nvidia_driver() or not has_rocm():
             sections["NVIDIA"] = list(nvidia.checks())
-        if has_rocm():
+        # Other packages, such as Open MPI, bring HIP along to machines that have only NVIDIA's GPUs.
+        if KFD.exists() or (has_rocm() and not has_nvidia_driver()):
             sections["AMD"] = list(amd.checks())
     return sections | {"Host": list(_host())}
 
