@@ -12,12 +12,12 @@ from gpuprobe.cli.main import run
 
 WIDTH = 1240
 
-# Each picture, and the question of its report on the index. A picture ends with the first chart.
+# Each picture, and the command of its report on the index. A picture ends with the first chart.
 PICTURES = (
-    ("bench", "What can this GPU really do?"),
-    ("profile", "What should I fix first?"),
-    ("gpus", "Which GPU is faster?"),
-    ("before-after", "Did my change help?"),
+    ("bench", "report h200"),
+    ("profile", "report profile-gpt-h200"),
+    ("gpus", "compare h100-sxm"),
+    ("before-after", "compare profile-norms-before"),
 )
 
 
@@ -36,9 +36,9 @@ def main() -> None:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": WIDTH, "height": 800})
         page.set_default_timeout(120_000)
-        for name, question in PICTURES:
+        for name, command in PICTURES:
             page.goto(index.as_uri())
-            page.get_by_text(question).first.click()
+            page.get_by_text(f"gpuprobe {command}").first.click()
             take(page, name)
         fleet, report = Path(folder, "generated"), Path(folder, "fleet.html")
         fleet.mkdir()

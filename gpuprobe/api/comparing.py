@@ -87,7 +87,9 @@ def _labels(sources: Sequence[str], documents: Sequence[Document]) -> list[str]:
     ]
     if documents[0].kind != documents[-1].kind:
         return models
-    for choice in (labels, in_folders, models):
+    names = {device.name for document in documents for device in document.devices}
+    two_runs = documents[0].kind == "profile" and len(names) == 1  # the model says nothing of which is which
+    for choice in (labels, in_folders, *[models] * (not two_runs)):
         if len(set(choice)) == len(choice) and max(map(len, choice)) <= _LONGEST_LABEL:
             return choice
     return ["old", "new"] if len(labels) == 2 else [f"result {place}" for place in range(1, len(labels) + 1)]

@@ -21,7 +21,7 @@ MEASURING = ("bench", "profile", "shootout", "doctor")
 # What stands in for the files that the pages name.
 FILES = {
     "profile-norms-before": "before old main norms-0 plain profile run results/run",
-    "profile-norms-after": "after new norms-2 fused",
+    "profile-norms-after": "after new norms-2 tf32 fused",
     "h100-sxm": "mine gpu",
 }
 
@@ -83,7 +83,9 @@ def test_the_notebook_snippet_runs(cli):
 
 def test_the_tutorial_quotes_the_recorded_profiles(cli):
     output = cli("compare", "profile-norms-before", "profile-norms-after").out
-    output += cli("import", references.paths()["profile-norms-before"]).out
+    for name in ("norms-before", "transformer-before", "transformer-tf32", "transformer-after"):
+        output += cli("import", references.paths()[f"profile-{name}"]).out
+    output += cli("compare", "profile-transformer-before", "profile-transformer-after").out
     quoted = "".join(token.content for token in tokens(ROOT / "docs/tutorial.md") if token.info == "text")
     assert len(quoted.splitlines()) > 10
     assert set(map(str.strip, quoted.splitlines())) - set(map(str.strip, output.splitlines())) == set()

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -149,3 +151,15 @@ def test_extra_calls_of_one_kernel_fail_through_the_total(gate):
 def test_a_bad_threshold(cli, text):
     outcome = cli("compare", "a100", "b200", f"--fail-on={text}")
     assert (outcome.code, "not a percentage" in outcome.err) == (2, True)
+
+
+def test_replaced_kernels_keep_their_old_times_at_80_columns(cli):
+    lines = cli("compare", "profile-transformer-before", "profile-transformer-tf32").out.splitlines()
+    assert "5 are missing, 5 are new and 3 are too noisy to tell." in " ".join(map(str.strip, lines))
+    missing = [line for line in lines if line.startswith("sm80_xmma")]
+    assert len(missing) == 5 and all(re.search(r"\d [mµ]s .* missing", line) for line in missing)
+
+
+def test_a_profile_with_a_long_name_is_not_called_after_a_gpu_that_both_ran_on(cli):
+    output = cli("compare", "profile-transformer-tf32", "profile-transformer-after").out
+    assert re.findall(r"^! (.*?): Of", output, re.MULTILINE) == ["old", "new"]

@@ -39,7 +39,7 @@ def change_cells(change: Change, gate: Gate) -> list[Cell]:
 
 
 def change_columns(old: str, new: str) -> list[Column]:
-    sides = [Column(old, True, True), Column(new, True)]
+    sides = [Column(old, True), Column(new, True)]
     return [*sides, Column("Change", True), Column("Noise", True, True), Column("Verdict")]
 
 
@@ -52,14 +52,22 @@ def gate_grid(gate: Gate) -> Grid:
     return Grid("", [Column("Figure"), *change_columns("Old", "New")], rows, rule(gate), main=True)
 
 
-def gate_verdict(gate: Gate, noun: str) -> tuple[str, Tone]:
-    worse, better = gate.having("worse"), gate.having("better")
-    doubts = [
+def _doubts(gate: Gate) -> str:
+    """What is new is named beside what is missing, as it has often taken its place."""
+    outcomes: list[Outcome] = ["missing", "new"] if gate.having("missing") else []
+    outcomes.append("too noisy to tell")
+    counts = [
         f"{len(found):,} {'is' if len(found) == 1 else 'are'} {outcome}"
-        for outcome in ("missing", "too noisy to tell")
+        for outcome in outcomes
         if (found := gate.having(outcome))
     ]
-    rest = f"; {' and '.join(doubts)}." if doubts else "."
+    return " and ".join(filter(None, [", ".join(counts[:-1]), *counts[-1:]]))
+
+
+def gate_verdict(gate: Gate, noun: str) -> tuple[str, Tone]:
+    worse, better = gate.having("worse"), gate.having("better")
+    doubts = _doubts(gate)
+    rest = f"; {doubts}." if doubts else "."
     opening = "" if gate.fail_on is None else "The gate fails: " if worse else "The gate passes: "
     if worse:
         worst = f"{worse[0].label} ({change_text(worse[0].ratio or 0)})"
