@@ -89,7 +89,8 @@ def _labels(sources: Sequence[str], documents: Sequence[Document]) -> list[str]:
         return models
     names = {device.name for document in documents for device in document.devices}
     two_runs = documents[0].kind == "profile" and len(names) == 1  # the model says nothing of which is which
-    for choice in (labels, in_folders, *[models] * (not two_runs)):
+    choices = (labels, in_folders) if two_runs else (labels, in_folders, models)
+    for choice in choices:
         if len(set(choice)) == len(choice) and max(map(len, choice)) <= _LONGEST_LABEL:
             return choice
     return ["old", "new"] if len(labels) == 2 else [f"result {place}" for place in range(1, len(labels) + 1)]

@@ -1,7 +1,7 @@
 """How a change and a gate's decision are worded."""
 
 from gpuprobe.reports.page import UNKNOWN, Cell, Column, Grid, Row, Tile, Tone
-from gpuprobe.reports.pages.context import amount, counted
+from gpuprobe.reports.pages.context import amount, counted, listed
 from gpuprobe.roofline.change import OUTCOMES, Change, Outcome
 from gpuprobe.roofline.gate import Gate
 from gpuprobe.units import number, percent
@@ -52,22 +52,21 @@ def gate_grid(gate: Gate) -> Grid:
     return Grid("", [Column("Figure"), *change_columns("Old", "New")], rows, rule(gate), main=True)
 
 
-def _doubts(gate: Gate) -> str:
+def _doubts(gate: Gate) -> list[str]:
     """What is new is named beside what is missing, as it has often taken its place."""
     outcomes: list[Outcome] = ["missing", "new"] if gate.having("missing") else []
     outcomes.append("too noisy to tell")
-    counts = [
+    return [
         f"{len(found):,} {'is' if len(found) == 1 else 'are'} {outcome}"
         for outcome in outcomes
         if (found := gate.having(outcome))
     ]
-    return " and ".join(filter(None, [", ".join(counts[:-1]), *counts[-1:]]))
 
 
 def gate_verdict(gate: Gate, noun: str) -> tuple[str, Tone]:
     worse, better = gate.having("worse"), gate.having("better")
     doubts = _doubts(gate)
-    rest = f"; {doubts}." if doubts else "."
+    rest = f"; {listed(doubts)}." if doubts else "."
     opening = "" if gate.fail_on is None else "The gate fails: " if worse else "The gate passes: "
     if worse:
         worst = f"{worse[0].label} ({change_text(worse[0].ratio or 0)})"

@@ -80,18 +80,14 @@ def _verdict(gpus: list[Gpu]) -> tuple[str, Tone]:
     mixed = len({gpus[0].published, *(best.published for _, best, _ in leaders)}) > 1
     basis = " (published peaks against measurements)" * mixed
     if len(gpus) == 2:
-        ratios = _listed([f"{ratio:.2f}× in {HEADLINES[metric]}" for metric, _, ratio in leaders])
+        ratios = context.listed([f"{ratio:.2f}× in {HEADLINES[metric]}" for metric, _, ratio in leaders])
         return f"Against {base}, {gpus[1].label} reaches {ratios}{basis}.", "neutral"
     leads: dict[str, list[str]] = {}
     for metric, best, ratio in leaders:
         text = f"{HEADLINES[metric]} ({ratio:.2f}×)" if ratio > 1 else HEADLINES[metric]
         leads.setdefault(best.label if ratio > 1 else base, []).append(text)
-    claims = "; ".join(f"{label} leads in {_listed(texts)}" for label, texts in leads.items())
+    claims = "; ".join(f"{label} leads in {context.listed(texts)}" for label, texts in leads.items())
     return f"With {base} as 1×, {claims}{basis}.", "neutral"
-
-
-def _listed(parts: list[str]) -> str:
-    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def _tiles(gpus: list[Gpu]) -> list[Tile]:
