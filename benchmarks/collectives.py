@@ -1,8 +1,9 @@
 """gpuprobe's collectives under real launchers, beside torch.distributed at the largest size of each.
 
-    python -m benchmarks.collectives [--keep FOLDER] [torchrun:2 mpirun:4 ...]
+    python -m benchmarks.collectives [--runs N] [--keep FOLDER] [torchrun:2 mpirun:4 ...]
 
-Ranks share GPUs where there are too few. All traffic stays on loopback.
+Ranks share GPUs where there are too few. Their times then vary from job to job by more than the target allows, so the
+two sides take turns and the median ratio is judged. All traffic stays on loopback.
 """
 
 import argparse
@@ -13,7 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from benchmarks.scorecard import Scorecard
 from gpuprobe.model import storage
@@ -23,6 +26,15 @@ from gpuprobe.units import quantity
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
 PEER = Path(__file__).parent / "programs" / "torch_collectives.py"
 LIMIT_S = 120
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One job of each side: seconds by collective, at the same sizes."""
+
+    sizes_bytes: dict[str, int]
+    ours_s: dict[str, float]
+    theirs_s: dict[str, float]
 
 
 def free_port() -> str:
@@ -50,37 +62,65 @@ def peer_times_s(peer: list[subprocess.Popen[str]], sizes: dict[str, int]) -> di
     for process in peer:
         print(json.dumps(sizes), file=process.stdin, flush=True)
     outputs = [process.communicate(timeout=LIMIT_S)[0] for process in peer]
-    return json.loads(next((line for line in outputs[0].splitlines() if line.startswith("{")), "{}"))
+    for line in outputs[0].splitlines():
+        if line.startswith("{"):
+            return json.loads(line)
+    raise subprocess.SubprocessError(f"{PEER.name} printed no times, and exited with {peer[0].returncode}.")
 
 
-def judge(card: Scorecard, name: str, ranks: int, folder: Path) -> None:
-    path, peer, start = folder / f"{name}-{ranks}.json", start_peer(ranks), time.monotonic()
+def run_pair(name: str, ranks: int, path: Path) -> Pair:
+    peer = start_peer(ranks)
     try:
-        command = [*launcher(name, ranks), "-m", "gpuprobe", "bench", "collectives", "--quick", "-o", path]
-        done = subprocess.run(command, env=os.environ | LOOPBACK, stdin=subprocess.DEVNULL, timeout=LIMIT_S)
-        card.check(f"{name}, {ranks} ranks: exit status", done.returncode, 0, 0, f"{time.monotonic() - start:.1f} s")
-        if done.returncode:
-            return
+        command = [*launcher(name, ranks), "-m", "gpuprobe", "bench", "collectives", "--quick", "-o", str(path)]
+        subprocess.run(command, env=os.environ | LOOPBACK, stdin=subprocess.DEVNULL, timeout=LIMIT_S, check=True)
         document = storage.read(path)
         largest = {each: document.select(f"collectives.{each}.time")[-1] for each in COLLECTIVES}
-        theirs = peer_times_s(peer, {each: point.params["bytes"] for each, point in largest.items()})
+        sizes = {each: point.params["bytes"] for each, point in largest.items()}
+        return Pair(sizes, {each: point.value for each, point in largest.items()}, peer_times_s(peer, sizes))
     finally:
         for process in peer:
             process.kill()
-    for each, point in largest.items():
-        note = f"{quantity(point.value, 's')} at {quantity(point.params['bytes'], 'B')}"
-        card.check(f"  {each}: time over PyTorch's", theirs.get(each) and point.value / theirs[each], 0.9, 1.1, note)
+
+
+def compared(pairs: list[Pair], ours: str, theirs: str) -> tuple[float, str]:
+    """The median of our time over PyTorch's, and the times behind it."""
+    times = [
+        f"{quantity(pair.ours_s[ours], 's')} / {quantity(pair.theirs_s[theirs], 's')}"
+        f" at {quantity(pair.sizes_bytes[ours], 'B')}"
+        for pair in pairs
+    ]
+    return median(pair.ours_s[ours] / pair.theirs_s[theirs] for pair in pairs), "; ".join(times)
+
+
+def judge(card: Scorecard, name: str, ranks: int, runs: int, folder: Path) -> None:
+    pairs, start = [], time.monotonic()
+    try:
+        for run in range(1, runs + 1):
+            pairs.append(run_pair(name, ranks, folder / f"{name}-{ranks}-{run}.json"))
+    except (OSError, subprocess.SubprocessError) as error:
+        print(error, file=sys.stderr)
+    card.check(f"{name}, {ranks} ranks: runs completed", len(pairs), runs, note=f"{time.monotonic() - start:.1f} s")
+    if not pairs:
+        return
+    for each in COLLECTIVES:
+        ratio, times = compared(pairs, each, each)
+        card.check(f"  {each}: time over PyTorch's", ratio, 0.9, 1.1, times)
+    ratio, times = compared(pairs, "send_recv", "send_recv_unwaited")
+    print(f"     not judged: send_recv is {ratio:.3g} of PyTorch's with no wait between its calls: {times}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=["torchrun:2", "mpirun:2", "torchrun:4", "mpirun:4"])
+    parser.add_argument("--runs", type=int, default=3, help="jobs of each side (default: 3)")
     parser.add_argument("--keep", type=Path, help="a folder for the results")
     arguments, card = parser.parse_args(), Scorecard()
+    if arguments.runs < 1:
+        parser.error("--runs must be 1 or more")
     with tempfile.TemporaryDirectory() as scratch:
         for job in arguments.jobs:
             name, _, ranks = job.partition(":")
-            judge(card, name, int(ranks), arguments.keep or Path(scratch))
+            judge(card, name, int(ranks), arguments.runs, arguments.keep or Path(scratch))
     card.exit()
 
 
