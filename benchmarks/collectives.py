@@ -24,7 +24,7 @@ from gpuprobe.model.collectives import COLLECTIVES
 from gpuprobe.units import quantity
 
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
-PEER = Path(__file__).parent / "programs" / "torch_collectives.py"
+OURS, PEER = (Path(__file__).parent / "programs" / name for name in ("in_turn.py", "torch_collectives.py"))
 LIMIT_S = 120
 
 
@@ -51,9 +51,10 @@ def launcher(name: str, ranks: int) -> list[str]:
     return ["mpirun", *options, "-np", str(ranks), sys.executable]
 
 
-def start_peer(ranks: int) -> list[subprocess.Popen[str]]:
+def start_peer(ranks: int, turns: str) -> list[subprocess.Popen[str]]:
     """They import PyTorch, and leave the GPU alone until they are given their sizes."""
     job = os.environ | LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": str(ranks)}
+    job["TURNS"] = turns
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     return [subprocess.Popen([sys.executable, PEER], env=job | {"RANK": str(r)}, **pipes) for r in range(ranks)]
 
@@ -68,11 +69,12 @@ def peer_times_s(peer: list[subprocess.Popen[str]], sizes: dict[str, int]) -> di
     raise subprocess.SubprocessError(f"{PEER.name} printed no times, and exited with {peer[0].returncode}.")
 
 
-def run_pair(name: str, ranks: int, path: Path) -> Pair:
-    peer = start_peer(ranks)
+def run_pair(name: str, ranks: int, path: Path, scratch: Path) -> Pair:
+    peer = start_peer(ranks, tempfile.mkdtemp(dir=scratch))
     try:
-        command = [*launcher(name, ranks), "-m", "gpuprobe", "bench", "collectives", "--quick", "-o", str(path)]
-        subprocess.run(command, env=os.environ | LOOPBACK, stdin=subprocess.DEVNULL, timeout=LIMIT_S, check=True)
+        command = [*launcher(name, ranks), str(OURS), "bench", "collectives", "--quick", "-o", str(path)]
+        variables = os.environ | LOOPBACK | {"TURNS": tempfile.mkdtemp(dir=scratch)}
+        subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, timeout=LIMIT_S, check=True)
         document = storage.read(path)
         largest = {each: document.select(f"collectives.{each}.time")[-1] for each in COLLECTIVES}
         sizes = {each: point.params["bytes"] for each, point in largest.items()}
@@ -82,31 +84,29 @@ def run_pair(name: str, ranks: int, path: Path) -> Pair:
             process.kill()
 
 
-def compared(pairs: list[Pair], ours: str, theirs: str) -> tuple[float, str]:
+def compared(pairs: list[Pair], name: str) -> tuple[float, str]:
     """The median of our time over PyTorch's, and the times behind it."""
     times = [
-        f"{quantity(pair.ours_s[ours], 's')} / {quantity(pair.theirs_s[theirs], 's')}"
-        f" at {quantity(pair.sizes_bytes[ours], 'B')}"
+        f"{quantity(pair.ours_s[name], 's')} / {quantity(pair.theirs_s[name], 's')}"
+        f" at {quantity(pair.sizes_bytes[name], 'B')}"
         for pair in pairs
     ]
-    return median(pair.ours_s[ours] / pair.theirs_s[theirs] for pair in pairs), "; ".join(times)
+    return median(pair.ours_s[name] / pair.theirs_s[name] for pair in pairs), "; ".join(times)
 
 
-def judge(card: Scorecard, name: str, ranks: int, runs: int, folder: Path) -> None:
+def judge(card: Scorecard, name: str, ranks: int, runs: int, folder: Path, scratch: Path) -> None:
     pairs, start = [], time.monotonic()
     try:
         for run in range(1, runs + 1):
-            pairs.append(run_pair(name, ranks, folder / f"{name}-{ranks}-{run}.json"))
+            pairs.append(run_pair(name, ranks, folder / f"{name}-{ranks}-{run}.json", scratch))
     except (OSError, subprocess.SubprocessError) as error:
         print(error, file=sys.stderr)
     card.check(f"{name}, {ranks} ranks: runs completed", len(pairs), runs, note=f"{time.monotonic() - start:.1f} s")
     if not pairs:
         return
     for each in COLLECTIVES:
-        ratio, times = compared(pairs, each, each)
+        ratio, times = compared(pairs, each)
         card.check(f"  {each}: time over PyTorch's", ratio, 0.9, 1.1, times)
-    ratio, times = compared(pairs, "send_recv", "send_recv_unwaited")
-    print(f"     not judged: send_recv is {ratio:.3g} of PyTorch's with no wait between its calls: {times}", flush=True)
 
 
 def main() -> None:
@@ -120,7 +120,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for job in arguments.jobs:
             name, _, ranks = job.partition(":")
-            judge(card, name, int(ranks), arguments.runs, arguments.keep or Path(scratch))
+            judge(card, name, int(ranks), arguments.runs, arguments.keep or Path(scratch), Path(scratch))
     card.exit()
 
 
