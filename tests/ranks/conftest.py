@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import sysconfig
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.collectives import free_port, launcher
 from gpuprobe.model import storage
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,12 +31,6 @@ def nccl_folder(tmp_path_factory):
     flags = ["-O2", "-shared", "-fPIC", f"-I{folder}", f"-I{NCCL / 'include'}"]
     subprocess.run(["gcc", *flags, ROOT / "tests/standins/libnccl.c", "-o", folder / "libnccl.so.2"], check=True)
     return folder
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @dataclass
@@ -107,23 +101,12 @@ class Jobs:
 
     def mpirun(self, ranks, *arguments, **variables):
         program = shutil.which("mpirun.openmpi") or pytest.skip("needs Open MPI's mpirun")
-        loopback = ["--mca", "btl", "self", "--mca", "oob_tcp_if_include", "lo", "--mca", "plm", "isolated"]
-        launcher = [
-            program,
-            "--allow-run-as-root",
-            "--oversubscribe",
-            "--bind-to",
-            "none",
-            *loopback,
-            "-np",
-            str(ranks),
-        ]
-        return self._run([([*launcher, sys.executable, *self._words(arguments)], variables)])
+        return self._run([([program, *launcher("mpirun", ranks)[1:], *self._words(arguments)], variables)])
 
     def torchrun(self, ranks, *arguments, **variables):
         program = shutil.which("torchrun") or pytest.skip("needs PyTorch's torchrun")
-        launcher = [program, f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-        return self._run([([*launcher, "--no-python", sys.executable, *self._words(arguments)], variables)])
+        start = [program, *launcher("torchrun", ranks)[1:], "--no-python", sys.executable]
+        return self._run([([*start, *self._words(arguments)], variables)])
 
 
 @pytest.fixture

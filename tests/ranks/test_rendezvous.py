@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.collectives import free_port
 from gpuprobe.errors import InputError, MeasurementError
 from gpuprobe.ranks.group import local_groups
 from gpuprobe.ranks.launchers import Place, find_place
 from gpuprobe.ranks.rendezvous import Meeting, join
-from tests.ranks.conftest import free_port
 
 # From the sections "OUTPUT ENVIRONMENT VARIABLES" of sbatch(1) and srun(1), Slurm 22.05.
 BATCH_SCRIPT = {"SLURM_JOB_ID": "9", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NTASKS": "512"}
@@ -89,7 +89,7 @@ def test_a_stale_file_cannot_confuse_the_start(tmp_path, stale):
         while not other.file.exists():
             time.sleep(0.01)
         contents = {
-            "dead address": json.dumps(["127.0.0.1", free_port(), "old"]),
+            "dead address": json.dumps(["127.0.0.1", int(free_port()), "old"]),
             "another job's address": json.dumps([*json.loads(other.file.read_text())[:2], "old"]),
             "cut short": '["127.0',
             "foreign": "{}",
