@@ -1,48 +1,46 @@
 """`gpuprobe profile` beside torch.profiler, Nsight Systems and Compute: `python -m benchmarks.profile.other_profilers`.
 
-Each takes the unchanged program, and its time ends when a table of kernels is on the terminal. Nsight Compute counts
-the roofline's metrics for one steady step's launches alone, and then lets the program go on.
+Each one's time ends when a table of kernels is on the terminal. torch.profiler records ten steps. Nsight Systems traces
+CUDA alone. Nsight Compute counts the roofline's metrics, for one launch of each kernel and grid.
 """
 
 import argparse
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.profile.first_fix import LIBRARIES, command
-from benchmarks.support.profiling import ROOT, Timed, profile, timed
+from benchmarks.support.profiling import Timed, profile, timed
 from benchmarks.support.scorecard import Scorecard
-from gpuprobe.roofline.timeline.steady import steps_of
 
-STEPS, WARM_STEPS = 40, 5
 TIMED_OUT = 124
 
 
-def peers(output: Path, program: list[str], launches: int) -> dict[str, list[str]]:
+def peers(output: Path, program: list[str]) -> dict[str, list[str]]:
     """Their files' names begin as `output` does."""
-    wrapper = str(ROOT / "benchmarks/programs/under_torch_profiler.py")
-    counted = ["--launch-skip", str(WARM_STEPS * launches), "--launch-count", str(launches), "--set", "roofline"]
+    traced = ["--trace", "cuda,nvtx", "--sample", "none", "--cpuctxsw", "none"]
+    counted = ["--filter-mode", "per-launch-config", "--launch-count", "1", "--set", "roofline"]
     shown = ["--page", "details", "--print-summary", "per-kernel"]
     return {
-        "torch.profiler": [sys.executable, wrapper, f"{output}-torch.profiler.json", *program[1:]],
-        "nsys": ["nsys", "profile", "--stats", "true", "-f", "true", "-o", f"{output}-nsys", *program],
+        "torch.profiler": [*program, "--torch-profiler", f"{output}-torch.profiler.json"],
+        "nsys": ["nsys", "profile", *traced, "--stats", "true", "-f", "true", "-o", f"{output}-nsys", *program],
         "ncu": ["ncu", "--clock-control", "none", *counted, *shown, "-f", "-o", f"{output}-ncu", *program],
     }
 
 
 def figures(run: Timed, plain: Timed, output: Path, tool: str) -> str:
-    size_bytes = sum(path.stat().st_size for path in output.parent.glob(f"{output.name}-{tool}.*"))
-    added_s, slowdown = run.elapsed_s - plain.elapsed_s, run.step_s / plain.step_s
-    return f"{run.elapsed_s:.1f} s, {added_s:.1f} added; median step x{slowdown:.2f}; {size_bytes / 1e6:.1f} MB"
+    files = [path for path in output.parent.glob(f"{output.name}-{tool}.*") if path.suffix != ".sqlite"]
+    step, loop = (run.own_line[key] / plain.own_line[key] for key in ("median_step_s", "loop_s"))
+    size = f"{sum(path.stat().st_size for path in files) / 1e6:.1f} MB"
+    return f"{run.elapsed_s:.1f} s; median step x{step:.2f}, all steps x{loop:.2f}; {size}"
 
 
 def compare(card: Scorecard, library: str, folder: Path, options: list[str], limit_s: int) -> None:
-    program, output = command(library, "--steps", str(STEPS)), folder / library
+    program, output = command(library), folder / library
     plain, ours = timed(program), profile(Path(f"{output}-gpuprobe.json"), options, program)
     print(f"{library}: {plain.elapsed_s:.1f} s alone; gpuprobe {figures(ours, plain, output, 'gpuprobe')}", flush=True)
-    for tool, words in peers(output, program, round(steps_of(ours.document)[0].launches)).items():
+    for tool, words in peers(output, program).items():
         what = f"{library}: time to a report / {tool}'s"
         if not shutil.which(words[0]):
             card.skip(what, "it is not installed")

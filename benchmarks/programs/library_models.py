@@ -4,7 +4,8 @@ import argparse
 import json
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 
 import torch
@@ -68,12 +69,23 @@ def classify(device: torch.device, steps: int, mend: str | None, mark: Callable[
 PROGRAMS = {"transformers": generate, "torchvision": train, "timm": classify}
 
 
+@contextmanager
+def recording(trace: str) -> Iterator[Callable[[], None]]:
+    """torch.profiler on a schedule, with what lines and work need. Yields what is called after each step."""
+    schedule = torch.profiler.schedule(wait=4, warmup=1, active=10, repeat=1)
+    with torch.profiler.profile(schedule=schedule, record_shapes=True, with_stack=True, with_flops=True) as profiler:
+        yield profiler.step
+    profiler.export_chrome_trace(trace)
+    print(profiler.key_averages().table(sort_by="self_device_time_total", row_limit=10))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", choices=PROGRAMS)
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=50)
     parser.add_argument("--mend", choices=MENDS)
     parser.add_argument("--device", type=torch.device, default="cuda")
+    parser.add_argument("--torch-profiler", metavar="TRACE", help="record ten steps into this file")
     options, marks = parser.parse_args(), list[float]()
 
     torch.manual_seed(0)
@@ -81,8 +93,15 @@ def main() -> None:
         torch.set_float32_matmul_precision("high")
     if options.mend == "no-cudnn-attention":
         torch.backends.cuda.enable_cudnn_sdp(False)
-    PROGRAMS[options.library](options.device, options.steps, options.mend, lambda: marks.append(time.perf_counter()))
-    print(json.dumps({"median_step_s": statistics.median(end - start for start, end in pairwise(marks))}))
+    with recording(options.torch_profiler) if options.torch_profiler else nullcontext(lambda: None) as advance:
+
+        def mark() -> None:
+            marks.append(time.perf_counter())
+            advance()
+
+        PROGRAMS[options.library](options.device, options.steps, options.mend, mark)
+    steps_s = [end - start for start, end in pairwise(marks)]
+    print(json.dumps({"median_step_s": statistics.median(steps_s), "loop_s": sum(steps_s)}))
 
 
 if __name__ == "__main__":
