@@ -200,11 +200,18 @@ def _in_order(parts: list[Table], origin_ns: int) -> Table:
     return table
 
 
+def _abandoned(recordings: Sequence[Recording]) -> bool:
+    return any("abandoned" in recording.notes for recording in recordings)
+
+
 def _losses(recordings: Sequence[Recording], merger: _Merger) -> list[Notice]:
     notices = []
     if any(recording.disk_full for recording in recordings):
         text = "The temporary folder filled up, so the timeline ends early."
         notices.append(Notice(id="incomplete", text=text, remedy="Point TMPDIR at a larger disk, or use --duration."))
+    elif _abandoned(recordings):
+        text = "CUPTI met a fatal error and ended itself, so the later launches are neither timed nor counted."
+        notices.append(Notice(id="incomplete", text=text, remedy="Profile again, with no other profiler on the GPU."))
     elif any(recording.opened_ns and not recording.closed_ns for recording in recordings):
         text = "A process was killed before it could hand over its last launches, up to about 0.2 s of them."
         notices.append(Notice(id="incomplete", text=text))
@@ -248,6 +255,7 @@ def build_trace(
     versions = sorted({str(recording.cupti_version) for recording in recordings if recording.cupti_version})
     document = ProfileDocument(
         collector="none",
+        complete=not _abandoned(recordings),
         devices=merger.devices,
         versions={"cupti": ", ".join(versions)} if versions else {},
         notices=_losses(recordings, merger),

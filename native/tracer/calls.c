@@ -148,6 +148,7 @@ static void on_resource(uint32_t id, const Resource *resource) {
 }
 
 static void on_callback(void *unused, uint32_t domain, uint32_t id, const void *data) {
+  if (domain == DOMAIN_STATE) note("abandoned"); /* CUPTI now ends itself, and calls back no more */
   if (domain == DOMAIN_RESOURCE && id == RESOURCE_MODULE_UNLOADING) forget_functions();
   /* The tracer's own question about a function may be what loads its module. */
   if (domain == DOMAIN_RESOURCE && (id == RESOURCE_MODULE_LOADED || id == RESOURCE_MODULE_LAUNCHED)) stalls_on_module(data);
@@ -167,6 +168,7 @@ bool calls_subscribe(void) {
   forget_functions();
   captures = 0;
   for (size_t i = 0; i < COUNT(resources); i++) api.cuptiEnableCallback(1, subscriber, DOMAIN_RESOURCE, resources[i]);
+  api.cuptiEnableCallback(1, subscriber, DOMAIN_STATE, STATE_FATAL_ERROR);
   return true;
 }
 

@@ -21,6 +21,12 @@ NO_PERMISSION = Notice(
     ),
 )
 
+EMPTY_REPLAYS = Notice(
+    id="counters-failed",
+    text="CUPTI's replays gave no counters, as those of CUPTI 12.9 do under a driver for CUDA 13.",
+    remedy="Profile a loop of 20 steps or more, which needs no replay; or install Nsight Compute, or CUDA 13's CUPTI.",
+)
+
 # CUPTI's result codes.
 _DENIED = (35, 40)
 _OUT_OF_MEMORY = 8
@@ -34,7 +40,10 @@ _TIME_LIMIT_S = 30
 def counter_trouble(recordings: Sequence[Recording]) -> Notice | None:
     """The id is `counters-failed` where ncu might do better."""
     errors = [error for recording in recordings for error in recording.errors]
-    return trouble_of(*errors[0]) if errors else None
+    if errors:
+        return trouble_of(*errors[0])
+    replays = sum(recording.passes_begun - (recording.replaying is not None) for recording in recordings)
+    return EMPTY_REPLAYS if replays and not any(recording.samples for recording in recordings) else None
 
 
 def trouble_of(code: int, text: str) -> Notice:

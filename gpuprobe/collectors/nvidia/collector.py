@@ -1,9 +1,11 @@
 """`gpuprobe profile` on NVIDIA: one run, and a second to count where the first could not."""
 
+from dataclasses import replace
+
 from gpuprobe import interrupts
 from gpuprobe.collectors.collector import Collection, Context, Request, not_counted
 from gpuprobe.collectors.filters import narrow
-from gpuprobe.collectors.nvidia.access import why_no_counters
+from gpuprobe.collectors.nvidia.access import EMPTY_REPLAYS, why_no_counters
 from gpuprobe.collectors.nvidia.cupti import graph_notices, share_in_graphs
 from gpuprobe.collectors.nvidia.first_run import FirstRun, time_with_ncu, trace_program
 from gpuprobe.collectors.nvidia.samples import Counting, attach
@@ -50,7 +52,10 @@ def _count(run: CounterRun, tools: Tools, whole: Trace) -> Counting | Notice:
             return counting
         run.context.announce("ncu counted nothing, so CUPTI counts what runs outside graphs.")
     assert tracer
-    return run.with_cupti(tracer)
+    counting = run.with_cupti(tracer)
+    if tools.ncu and may_use_ncu and not prefers_ncu and EMPTY_REPLAYS in counting.notices:
+        return replace(run, reason="CUPTI counted nothing. ").with_ncu(tools.ncu, whole)
+    return counting
 
 
 def _add_counters(collection: Collection, trace: Trace, counting: Counting) -> None:

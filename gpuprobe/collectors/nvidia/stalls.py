@@ -149,7 +149,10 @@ def _notices(recordings: Sequence[Recording]) -> Iterator[Notice]:
     samples, unplaced = (sum(int(pair[column]) for pair in counts) for column in (0, 1))
     if unplaced > _MOST_UNPLACED * samples:
         text = f"CUPTI could not tell which kernel {percent(unplaced / samples)} of the samples of stalls fell in."
-        remedy = "CUPTI must meet a kernel during start-up. gpuprobe.measure(f, counters=True) samples any one call."
+        remedy = (
+            "It must meet a kernel during start-up, and from version 13.1 on outside a graph. "
+            "gpuprobe.measure(f, counters=True) samples any one call."
+        )
         yield Notice(id="no-stalls", text=text, remedy=remedy)
 
 

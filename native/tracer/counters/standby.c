@@ -3,8 +3,11 @@
  * CUPTI 13.0 places none in a function that it first met with the sampler disabled: in a graph, under the other counters,
  * or after others of its module. So the sampler is enabled during start-up, and later round each kernel's first launch.
  * Until it is configured it takes no counters from anyone, but no records can be switched on beside it.
+ * CUPTI 13.2 and 13.5 refuse to disable it again, and then record nothing more.
  */
 #include "counters.h"
+
+enum { FIRST_WITHOUT_STANDBY = 130100 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum { UNWANTED, EXPECTED, FROM_THE_START, ON_CALL, FOR_A_LAUNCH } state;
@@ -19,7 +22,11 @@ static bool enable(bool on) {
 
 static void pause_at_exit(void) { inside = true, standby_pause(), inside = false; }
 
-void standby_expect(void) { state = EXPECTED; }
+void standby_expect(void) {
+  uint32_t version = 0;
+  api.cuptiGetVersion(&version);
+  state = version < FIRST_WITHOUT_STANDBY ? EXPECTED : UNWANTED;
+}
 
 void standby_begin(void *context) {
   pthread_mutex_lock(&lock);

@@ -197,6 +197,26 @@ def test_ncu_gives_the_same_totals_and_leaves_the_clocks_alone(profile, ncu, mon
     assert "nccl" not in options["--kernel-id"]
 
 
+def test_empty_replays_are_not_blamed_on_the_program(profile, monkeypatch):
+    monkeypatch.setenv("STANDIN_NO_REPLAY", "1")
+    outcome = profile(LOOP, "--collector", "cupti")
+    assert "replays gave no counters" in outcome.notices["counters-failed"].text
+    assert "different-run" not in outcome.notices
+
+
+def test_ncu_takes_the_place_of_empty_replays(profile, ncu, monkeypatch):
+    monkeypatch.setenv("STANDIN_NO_REPLAY", "1")
+    monkeypatch.setenv("STANDIN_NCU_LAUNCHES", json.dumps(LAUNCHES))
+    outcome = profile(LOOP)
+    assert (outcome.document.collector, read_bytes(outcome)) == ("ncu", {"gemm": 6 * 23000, "add": 6 * 4000})
+
+
+def test_a_run_that_cupti_left_is_incomplete(profile):
+    outcome = profile("launch('k'); launch('k'); library.standin_fail(); launch('k')", "--collector", "none")
+    assert not outcome.document.complete
+    assert "later launches are neither timed nor counted" in outcome.notices["incomplete"].text
+
+
 def test_without_a_compiler_ncu_takes_over_and_says_so(profile, ncu, no_compiler, monkeypatch):
     monkeypatch.setenv("STANDIN_NCU_LAUNCHES", json.dumps([*LAUNCHES, ["NCCLKernel", 9, 9]]))
     outcome = profile(LOOP)

@@ -61,6 +61,14 @@ def test_a_graph_has_stalls(profile, samples):
     assert "no-stalls" not in outcome.notices and outcome.document.collector == "sampling"
 
 
+def test_a_cupti_that_cannot_leave_the_samplers_standby_still_times_and_counts(profile, samples, monkeypatch):
+    monkeypatch.setenv("STANDIN_NEWER", "1")
+    outcome = profile(LOOP)
+    gather = max(outcome.kernels, key=lambda kernel: kernel.time_s)
+    assert (gather.stalls.samples, gather.method) == (samples[GATHER], "sampled")
+    assert not {"no-stalls", "counters-failed"} & outcome.notices.keys()
+
+
 def test_a_graph_whose_module_was_never_launched_directly_gets_a_notice(profile, samples):
     outcome = profile(GRAPH.replace("step()\nwith", "with"))
     assert (

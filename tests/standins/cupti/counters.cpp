@@ -90,7 +90,10 @@ PROFILER(cuptiRangeProfilerStop, CUpti_RangeProfiler_Stop_Params) return profili
 PROFILER(cuptiRangeProfilerPopRange, CUpti_RangeProfiler_PopRange_Params) return open_range = nullptr, OK; }
 PROFILER(cuptiProfilerHostGetNumOfPasses, CUpti_Profiler_Host_GetNumOfPasses_Params) return p->numOfPasses = p->pConfigImage[1], OK; }
 PROFILER(cuptiRangeProfilerDecodeData, CUpti_RangeProfiler_DecodeData_Params) return OK; }
-PROFILER(cuptiRangeProfilerGetCounterDataInfo, CUpti_RangeProfiler_GetCounterDataInfo_Params) return p->numTotalRanges = ranges.size(), OK; }
+PROFILER(cuptiRangeProfilerGetCounterDataInfo, CUpti_RangeProfiler_GetCounterDataInfo_Params)
+  return p->numTotalRanges = replays && is_set("STANDIN_NO_REPLAY") ? 0 : ranges.size(), OK;
+}
+
 PROFILER(cuptiRangeProfilerCounterDataImageInitialize, CUpti_RangeProfiler_CounterDataImage_Initialize_Params) return ranges.clear(), OK; }
 
 PROFILER(cuptiProfilerGetCounterAvailability, CUpti_Profiler_GetCounterAvailability_Params)

@@ -58,7 +58,11 @@ SAMPLER(cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams)
   return enabled = true, OK;
 }
 
-SAMPLER(cuptiPCSamplingDisable, CUpti_PCSamplingDisableParams) return enabled = false, buffer = nullptr, OK; }
+SAMPLER(cuptiPCSamplingDisable, CUpti_PCSamplingDisableParams)
+  if (is_set("STANDIN_NEWER") && !buffer) return CUPTI_ERROR_INVALID_OPERATION;
+  return enabled = false, buffer = nullptr, OK;
+}
+
 SAMPLER(cuptiPCSamplingGetNumStallReasons, CUpti_PCSamplingGetNumStallReasonsParams) return *p->numStallReasons = reasons.size(), OK; }
 SAMPLER(cuptiPCSamplingStart, CUpti_PCSamplingStartParams) return buffer && continuous ? OK : CUPTI_ERROR_INVALID_OPERATION; }
 SAMPLER(cuptiPCSamplingStop, CUpti_PCSamplingStopParams) return fill(buffer), OK; }

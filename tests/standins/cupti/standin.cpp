@@ -19,6 +19,7 @@ CUpti_TimestampCallbackFunc clock_ns = []() -> uint64_t {
 std::atomic<uint32_t> last_correlation;
 std::map<unsigned, uint64_t>& stream_free_ns = *new std::map<unsigned, uint64_t>;
 bool modules_watched, capturing;
+bool fatal_errors_watched;
 size_t graphs_made;
 uint64_t buffer;  // the number of the one whose address kernels get
 int device;
@@ -142,6 +143,12 @@ void standin_use_buffer(uint64_t number) { buffer = number; }
 void standin_set_device(int ordinal) { device = ordinal; }
 void standin_take_records() { take = [](CUcontext, uint32_t, uint8_t* buffer, size_t, size_t) { free(buffer); }; }
 
+void standin_fail() {
+  CUpti_StateData state{};
+  if (fatal_errors_watched) subscriber(nullptr, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
+  subscriber = nullptr, enabled.clear();
+}
+
 void standin_launch_graph() {
   cuGraphLaunch_params parameters{reinterpret_cast<CUgraphExec>(graphs_made)};
   api_call(ID(cuGraphLaunch), "cuGraphLaunch", nullptr, &parameters, [](uint32_t correlation) {
@@ -219,7 +226,7 @@ CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
 }
 
 // CUPTI's tracing.
-CUptiResult cuptiGetVersion(uint32_t* version) { return *version = 130001, OK; }
+CUptiResult cuptiGetVersion(uint32_t* version) { return *version = is_set("STANDIN_NEWER") ? 130202 : 130001, OK; }
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) { return *id = reinterpret_cast<uint64_t>(node), OK; }
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) { return subscriber = nullptr, OK; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
@@ -245,6 +252,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   LOCKED;
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED) modules_watched = on;
+  if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) fatal_errors_watched = on;
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API) on ? void(callbacks.insert(id)) : void(callbacks.erase(id));
   return OK;
 }
