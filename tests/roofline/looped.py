@@ -40,8 +40,8 @@ class Loop:
     def host(self, time_us, line, label="", **more):
         return self._add("host", time_us, label, line, **more)
 
-    def synchronise(self, blocked_us, line, **more):
-        return self._add("synchronisations", blocked_us, "cudaStreamSynchronize", line, back_us=blocked_us, **more)
+    def synchronise(self, blocked_us, line, call="cudaStreamSynchronize", **more):
+        return self._add("synchronisations", blocked_us, call, line, back_us=blocked_us, **more)
 
     def idle(self, time_us):
         self.now += time_us

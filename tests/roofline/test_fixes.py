@@ -118,6 +118,15 @@ def test_an_upload_from_jax_is_priced_with_its_staging():
     assert "jax.device_put" in fix.advice
 
 
+@pytest.mark.parametrize(
+    ("call", "whole"),
+    [("cudaDeviceSynchronize", True), ("cuCtxSynchronize", True), ("cuCtxSynchronize_v2", True), ("cuMemcpy", False)],
+)
+def test_a_wait_for_the_whole_device_is_named_as_the_program_wrote_it(call, whole):
+    (fix,) = around(lambda loop: loop.synchronise(900, 7, call).idle(400), frameworks=["pytorch"]).fixes()
+    assert fix.advice.startswith("Drop torch.cuda.synchronize()") == whole
+
+
 def test_a_large_download_is_told_to_copy_less_and_not_to_wait_less():
     (fix,) = Loop().launch(PRODUCT, 7).copy("Memcpy DtoH (Device -> Pageable)", 9000, 2**26, 8).fixes()
     assert (fix.id, fix.line, fix.title) == ("synchronising", 8, "Downloads from the GPU")

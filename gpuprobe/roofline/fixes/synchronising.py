@@ -8,6 +8,7 @@ from gpuprobe.roofline.frameworks import package_of
 from gpuprobe.units import quantity
 
 _LARGE_BYTES = 2**20  # from which the transfer costs more than the wait
+_DEVICE_WAITS = ("DeviceSynchronize", "CtxSynchronize")  # reading a value waits for its stream alone
 _WHOLE_DEVICE = (
     "Drop torch.cuda.synchronize() from the loop: a stream keeps its order without it, and torch.cuda.Event times "
     "work without waiting."
@@ -32,7 +33,7 @@ def drafts(step: Ledger) -> Iterator[Draft]:
         evidence = f"The host waits for the GPU here, and no kernel runs for {quantity(time_of(group), 's')}"
         evidence += f"{step.each} until it has queued new work.{step.caveat}"
         words = advice
-        if group[0].part.detail.endswith("DeviceSynchronize"):  # reading a value waits for its stream alone
+        if group[0].part.detail.removesuffix("_v2").endswith(_DEVICE_WAITS):
             words = step.frameworks.say(advice, pytorch=_WHOLE_DEVICE)
         if library := group[0].part.library:
             words = f"It is {package_of(library)} that waits: have it log, check or read results less often."
