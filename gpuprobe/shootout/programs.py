@@ -36,7 +36,8 @@ def reason_of(error: BaseException) -> str:
     if isinstance(error, GpuprobeError):
         return error.cause.rstrip(".")[:_LONGEST_REASON]
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
-    message = lines[-1] if is_compile_error(error) else lines[0]
+    explained = [line.rpartition("): got ")[2] for line in lines if line.startswith("Explanation: ")]  # by Dynamo
+    message = lines[-1] if is_compile_error(error) else (explained or lines)[0].removeprefix("Explanation: ")
     named = not isinstance(error, NotImplementedError) or not message
     return (f"{type(error).__name__}: " * named + message).rstrip(".: ")[:_LONGEST_REASON]
 

@@ -91,7 +91,7 @@ def test_workloads_that_work_in_place_or_hide_rounding(write):
     product = "def reference(x, y): return x @ y\ndef inputs(): return [torch.rand(2048, 2048) for _ in 'xy']"
     layer = MODEL.replace("return self.dropout(self.linear(x))", "return (self.linear(x.relu_()) + self.shift)")
     layer = layer.replace("__init__()", "__init__(); self.shift = torch.randn(48).cuda()")
-    layer = layer.replace("* scale", "* scale + torch.arange(48)")
+    layer = layer.replace("* scale", "* scale + torch.ones(48)")
     tf32 = "WORKLOAD = 'product'\ndef run(x, y, out):\n    torch.backends.cuda.matmul.allow_tf32 = True; return x @ y"
     result = gpuprobe.run_shootout(
         workload_files=[write("product.py", f"import torch\n{product}"), write("layer.py", layer)],

@@ -11,7 +11,7 @@ from tests.shootout.in_a_fork import judged, problem_of
 torch = pytest.importorskip("torch")
 
 from gpuprobe.shootout.catalogue import built_in, users_contender  # noqa: E402
-from gpuprobe.shootout.programs import Program  # noqa: E402
+from gpuprobe.shootout.programs import Program, reason_of  # noqa: E402
 from gpuprobe.shootout.workload_files.definition import Definition  # noqa: E402
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
@@ -214,3 +214,11 @@ def test_a_large_workload_that_cannot_be_judged_ranks_nobody(write):
     """Its declared work makes it too large to be tried on the CPU."""
     text = function("return x * 2", "[torch.ones(16, 64)]", "def work(x): return {'flops': 1e12}")
     assert "the inputs are the same each time" in judged(problem_of(write("mine.py", text))).status
+
+
+def test_a_failure_in_dynamo_is_reported_by_its_cause():
+    lines = [
+        "RuntimeError when making fake tensor call",
+        "  Explanation: Dynamo failed on add(*(a, b)): got two devices",
+    ]
+    assert reason_of(RuntimeError("\n".join(lines))) == "RuntimeError: two devices"
