@@ -51,5 +51,4 @@ def rebuilding(host: Intervals, launches: Table, places: Integers, labels: dict[
             call = seen[host["start_ns"][seen].argmax()]
             start_ns, what = max(before_ns, host["start_ns"][call]) + 1, labels.setdefault(COMPILING, len(labels))
             rows.append((start_ns, queued_ns - 1 - start_ns, what, host["lane"][call], places[launch]))
-    columns = np.array(rows, np.int64).reshape(-1, 5).T
-    return Intervals.of(**dict(zip(("start_ns", "duration_ns", "what", "lane", "place"), columns, strict=True)))
+    return Intervals.of_rows(rows, "start_ns", "duration_ns", "what", "lane", "place")

@@ -63,6 +63,10 @@ class Columns(Record):
         """From arrays or lists."""
         return cls(**columns)
 
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[int]], *names: str) -> Self:
+        return cls.of(**dict(zip(names, np.array(rows, np.int64).reshape(-1, len(names)).T, strict=True)))
+
     @model_validator(mode="after")
     def _columns_agree(self) -> Self:
         for name, column in self.declared().items():

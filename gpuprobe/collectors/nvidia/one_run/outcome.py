@@ -257,5 +257,4 @@ class Outcome:
 
 
 def _intervals(rows: list[tuple[int, int, int, int]]) -> Intervals:
-    columns = np.array(sorted(rows), np.int64).reshape(-1, 4).T
-    return Intervals.of(**dict(zip(("start_ns", "duration_ns", "what", "device"), columns, strict=True)))
+    return Intervals.of_rows(sorted(rows), "start_ns", "duration_ns", "what", "device")
