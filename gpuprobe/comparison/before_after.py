@@ -18,6 +18,9 @@ LEAST_SHARE = 0.01  # of the kernels' time, for a kernel to be gated by itself
 # A program may have several loops, of which the step is one. A kernel outside it is gated if it weighs this much.
 _OUTSIDE_SHARE, _OUTSIDE_CALLS = 0.05, 3
 _SMALL, OUTSIDE, _WAITS = "too small to gate", "outside the step", "waits for other GPUs"
+# A kernel moves by up to 6% between unchanged runs. A change like that counts only if the step feels it.
+_WANDERS, _FELT = 0.07, 0.005
+_SLIGHT = "too slight a change to gate"
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,14 @@ def before_after(
     full |= renames_by_place(*both, full)
     pairs = joined_by_place(*both, match_kernels(old.document, new.document, full))
     steps = Steps.of(old.run, new.run, pairs)
-    entries = list(_entries(old, new, pairs, steps, LEAST_SHARE if least_share is None else least_share))
+    least_share, threshold = LEAST_SHARE if least_share is None else least_share, Gate([], fail_on).threshold
+    entries = list(_entries(old, new, pairs, steps, least_share, threshold))
     if steps:
         sums, unexamined = steps.step_changes()
         sums.append(steps.total_change())
     else:
         sums, unexamined = [total_change(pairs)], ["idle time (the two runs have no repeating step in common)"]
-    for why in (OUTSIDE, _WAITS):
+    for why in (OUTSIDE, _WAITS, _SLIGHT):
         if names := list(dict.fromkeys(entry.shown.short_name for entry in entries if entry.ungated == why)):
             unexamined.append(f"{some_of([shortened(name, 40) for name in names])} ({why})")
     changes = [*sums, *(entry.change for entry in entries if not entry.ungated)]
@@ -89,7 +93,14 @@ def before_after(
     return BeforeAfter(old, new, entries, sums, gate, steps is not None, length, place_changes(*both))
 
 
-def _entries(old: Side, new: Side, pairs: list[Pair], steps: Steps | None, least_share: float) -> Iterator[Entry]:
+def _is_slight(change: Change, share: float, threshold: float) -> bool:
+    size = abs(change.loss or 0)
+    return change.outcome(threshold) in ("worse", "better") and size < _WANDERS and size * share < _FELT
+
+
+def _entries(
+    old: Side, new: Side, pairs: list[Pair], steps: Steps | None, least_share: float, threshold: float
+) -> Iterator[Entry]:
     length, wholes_s = length_ratio(pairs), [total_s(side.document.kernels) or 1 for side in (old, new)]
     for pair in pairs:
         before, after = old.heaviest(pair.old), new.heaviest(pair.new)
@@ -98,6 +109,7 @@ def _entries(old: Side, new: Side, pairs: list[Pair], steps: Steps | None, least
         share = max(total_s(pair.old) / wholes_s[0], total_s(pair.new) / wholes_s[1])
         if steps and (in_step := steps.share(pair)):
             change, ungated = steps.kernel_change(pair, shown.short_name), _SMALL if in_step < least_share else ""
+            ungated = ungated or _SLIGHT * _is_slight(change, in_step, threshold)
         else:
             change, ungated = pair.change(shown.short_name, length), _SMALL if share < least_share else ""
             if steps and (share < _OUTSIDE_SHARE or min(calls(pair.old), calls(pair.new)) < _OUTSIDE_CALLS):

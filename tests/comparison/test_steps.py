@@ -57,6 +57,7 @@ UNCHANGED = {
     "a slower start": (INIT + STEP * 10, [("init", 9000), ("", 50000), *scaled("gemm", 4), *STEP * 10]),
     "a tiny kernel": ([*STEP, ("tick", 2)] * 10, [*STEP, ("tick", 4)] * 10),
     "a tiny kernel in every other step": (STEP * 20, [*STEP, *STEP, ("log", 2)] * 10),
+    "a light kernel wanders": (STEP * 10, scaled("gelu", 1.06) * 10),
     "a kernel is gone": (STEP * 10, STEP[:-1] * 10),
     "growing steps, and more of them": (varying(range(300, 500, 20)), varying(range(300, 700, 20))),
     "other random lengths": (varying(LENGTHS[:10]), varying(LENGTHS[10:])),
@@ -66,6 +67,8 @@ UNCHANGED = {
 SLOWER = {
     "fewer steps with more in each": (INIT + STEP * 20, INIT + [*STEP, ("extra", 300)] * 10),
     "twice the layers": ((STEP[:4] * 2 + STEP[4:]) * 10, (STEP[:4] * 4 + STEP[4:]) * 10),
+    "a light kernel, by a tenth": (STEP * 10, scaled("gelu", 1.1) * 10),
+    "a heavy kernel, by as much as a light one wanders": (STEP * 10, scaled("attn", 1.06) * 10),
     "every other call": (STEP * 10, (STEP + scaled("gemm", 1.8)) * 5),
     "every third call": (STEP * 15, (STEP * 2 + scaled("gemm", 1.8)) * 5),
     "calls of varying length": (varying(LENGTHS), varying(LENGTHS, 1.1)),
@@ -93,6 +96,7 @@ def test_a_loss_fails(name):
     [
         ("a kernel is gone", "adam (gone)"),
         ("a slower start", "init (outside the step)"),
+        ("a light kernel wanders", "gelu (too slight a change to gate)"),
         ("a slower profiler", "longer gaps"),
         ("only one was timed quietly", "idle time"),
     ],
