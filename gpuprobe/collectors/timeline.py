@@ -21,6 +21,7 @@ _LANES_PER_PROCESS = 1_000_000  # each process numbers its streams from the star
 _QUEUE_DEPTH = 1024  # launches that the host can be ahead
 _CLOCK_DRIFT_NS = 5_000_000
 _TOLERATED_LOSS = 0.001  # of launches
+_STILL_BUSY = "cuptiActivityEnable: CUPTI_ERROR_HARDWARE_BUSY"
 
 
 @dataclass
@@ -201,7 +202,9 @@ def _in_order(parts: list[Table], origin_ns: int) -> Table:
 
 
 def _abandoned(recordings: Sequence[Recording]) -> bool:
-    return any("abandoned" in recording.notes for recording in recordings)
+    """CUPTI 12.9 gives no word of it, but refuses to record as well."""
+    refused = any(text == _STILL_BUSY for recording in recordings for _, text in recording.errors)
+    return refused or any("abandoned" in recording.notes for recording in recordings)
 
 
 def _losses(recordings: Sequence[Recording], merger: _Merger) -> list[Notice]:

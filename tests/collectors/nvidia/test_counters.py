@@ -212,7 +212,7 @@ def test_ncu_takes_the_place_of_empty_replays(profile, ncu, monkeypatch):
 
 
 def test_a_run_that_cupti_left_is_incomplete(profile):
-    outcome = profile("launch('k'); launch('k'); library.standin_fail(); launch('k')", "--collector", "none")
+    outcome = profile("launch('k'); launch('k'); library.standin_fail(True); launch('k')", "--collector", "none")
     assert not outcome.document.complete
     assert "later launches are neither timed nor counted" in outcome.notices["incomplete"].text
 

@@ -90,6 +90,12 @@ def test_the_sampler_is_never_enabled_beside_another_user_of_the_counters(profil
     assert any("holds the GPU's counters" in notice.text for notice in outcome.notices.values())
 
 
+def test_a_run_is_incomplete_if_cupti_ends_without_a_word(profile, samples, monkeypatch):
+    monkeypatch.setenv("STANDIN_OVERTAKEN", "1")
+    outcome = profile(LOOP)
+    assert not outcome.document.complete and "ended itself" in outcome.notices["incomplete"].text
+
+
 def test_an_overflow_costs_a_notice_and_not_the_run(profile, samples, monkeypatch):
     monkeypatch.setenv("STANDIN_OVERFLOW", "1")
     outcome = profile(LOOP)

@@ -44,6 +44,8 @@ void fill(CUpti_PCSamplingData* data) {
 }  // namespace
 
 extern "C" {
+void standin_fail(bool says_so);
+
 #define SAMPLER(function, type) \
   CUptiResult function(type* p) { if (p->size != type##Size || p->ctx != context) return CUPTI_ERROR_INVALID_PARAMETER;
 
@@ -64,7 +66,11 @@ SAMPLER(cuptiPCSamplingDisable, CUpti_PCSamplingDisableParams)
 }
 
 SAMPLER(cuptiPCSamplingGetNumStallReasons, CUpti_PCSamplingGetNumStallReasonsParams) return *p->numStallReasons = reasons.size(), OK; }
-SAMPLER(cuptiPCSamplingStart, CUpti_PCSamplingStartParams) return buffer && continuous ? OK : CUPTI_ERROR_INVALID_OPERATION; }
+SAMPLER(cuptiPCSamplingStart, CUpti_PCSamplingStartParams)
+  if (is_set("STANDIN_OVERTAKEN")) return standin_fail(false), CUPTI_ERROR_HARDWARE_BUSY;
+  return buffer && continuous ? OK : CUPTI_ERROR_INVALID_OPERATION;
+}
+
 SAMPLER(cuptiPCSamplingStop, CUpti_PCSamplingStopParams) return fill(buffer), OK; }
 
 SAMPLER(cuptiPCSamplingGetStallReasons, CUpti_PCSamplingGetStallReasonsParams)

@@ -19,7 +19,7 @@ CUpti_TimestampCallbackFunc clock_ns = []() -> uint64_t {
 std::atomic<uint32_t> last_correlation;
 std::map<unsigned, uint64_t>& stream_free_ns = *new std::map<unsigned, uint64_t>;
 bool modules_watched, capturing;
-bool fatal_errors_watched;
+bool fatal_errors_watched, failed;
 size_t graphs_made;
 uint64_t buffer;  // the number of the one whose address kernels get
 int device;
@@ -143,10 +143,10 @@ void standin_use_buffer(uint64_t number) { buffer = number; }
 void standin_set_device(int ordinal) { device = ordinal; }
 void standin_take_records() { take = [](CUcontext, uint32_t, uint8_t* buffer, size_t, size_t) { free(buffer); }; }
 
-void standin_fail() {
+void standin_fail(bool says_so) {
   CUpti_StateData state{};
-  if (fatal_errors_watched) subscriber(nullptr, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
-  subscriber = nullptr, enabled.clear();
+  if (says_so && fatal_errors_watched) subscriber(nullptr, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &state);
+  subscriber = nullptr, enabled.clear(), failed = true;
 }
 
 void standin_launch_graph() {
@@ -231,6 +231,7 @@ CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) { return *id = r
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) { return subscriber = nullptr, OK; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   LOCKED;
+  if (failed) return CUPTI_ERROR_HARDWARE_BUSY;
   return is_sampling_instructions() ? CUPTI_ERROR_NOT_COMPATIBLE : (enabled.insert(kind), OK);
 }
 
