@@ -32,7 +32,7 @@ SIGNS = {
     "tail-wave": "the last holds only",
     "no-tensor-cores": "A matrix product does",
 }
-UNTOLD = ("swish", "four_largest", "invert_bytes")  # their counters do not show the fault that was planted
+UNTOLD = ("four_largest", "invert_bytes")  # their counters do not show the fault that was planted
 
 
 def faults_in(reason):
