@@ -142,3 +142,9 @@ def test_the_smallest_screen_keeps_what_a_page_marks_as_leading():
     console = Console(file=io.StringIO(), width=80)
     console.print(to_terminal([page], 21))
     assert "The straggler" in (text := console.file.getvalue()) and text.count("\n") <= 21
+
+
+@pytest.mark.parametrize(("name", "vector"), [("before", True), ("tf32", False)])
+def test_an_mfu_of_the_vector_peak_is_called_so(name, vector):
+    text = " ".join(shown(gpuprobe.load(f"profile-transformer-{name}").document).split())
+    assert "MFU" in text and ("Vector MFU" in text) == vector

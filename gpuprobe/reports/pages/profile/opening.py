@@ -53,7 +53,7 @@ def tiles(document: ProfileDocument, analysis: Analysis) -> list[Tile]:
     step = slowest_step(analysis)
     if step is None or not analysis.kernel_time_s:
         return []
-    found = _step_tiles(step, gpu_names(document)[step.device] * (len(analysis.steps) > 1))
+    found = _step_tiles(step, gpu_names(document)[step.device] * (len(analysis.steps) > 1), document)
     if not step.step_s:
         calls = sum(kernel.kernel.calls for kernel in analysis.kernels)
         found.insert(0, Tile("Kernel time", quantity(analysis.kernel_time_s, "s"), plural(calls, "call")))
@@ -67,7 +67,7 @@ def tiles(document: ProfileDocument, analysis: Analysis) -> list[Tile]:
     return [*found, Tile("Work counted", percent(share), note, share)]
 
 
-def _step_tiles(step: Step, slowest: str) -> list[Tile]:
+def _step_tiles(step: Step, slowest: str, document: ProfileDocument) -> list[Tile]:
     found = []
     if step.step_s:
         how = f"{plural(step.steps or step.examined, 'step')}, {'untraced' if step.true_time else 'under tracing'}"
@@ -77,7 +77,10 @@ def _step_tiles(step: Step, slowest: str) -> list[Tile]:
         busy = step.busy_s / step.step_s
         launches = "1 launch" if round(step.launches) == 1 else f"{step.launches:,.0f} launches"
         found.append(Tile("GPU busy", percent(busy), launches + f" on {slowest}" * bool(slowest), busy))
-    shares = (("HFU", step.hfu, "tensor work, of peak"), ("MFU", step.mfu, "useful work, of peak"))
+    # Shapes give no more tensor work than was executed, so the excess is products that stand against the vector peak.
+    vector = document.step_flops is None and step.hfu is not None and (step.mfu or 0) > 2 * step.hfu
+    mfu = ("Vector MFU", step.mfu, "off the tensor cores") if vector else ("MFU", step.mfu, "useful work, of peak")
+    shares = (("HFU", step.hfu, "tensor work, of peak"), mfu)
     found += [Tile(label, share_text(share, int(share < 0.1)), note, share) for label, share, note in shares if share]
     return found + [Tile("Peak memory", quantity(size, "B")) for size in [step.peak_memory_bytes] if size]
 
