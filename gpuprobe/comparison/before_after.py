@@ -20,7 +20,7 @@ _OUTSIDE_SHARE, _OUTSIDE_CALLS = 0.05, 3
 _SMALL, OUTSIDE, _WAITS = "too small to gate", "outside the step", "waits for other GPUs"
 # A kernel moves by up to 6% between unchanged runs. A change like that counts only if the step feels it.
 _WANDERS, _FELT = 0.07, 0.005
-_SLIGHT = "too slight a change to gate"
+_SLIGHT = "too slight to gate"
 
 
 @dataclass(frozen=True)

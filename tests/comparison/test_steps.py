@@ -96,7 +96,7 @@ def test_a_loss_fails(name):
     [
         ("a kernel is gone", "adam (gone)"),
         ("a slower start", "init (outside the step)"),
-        ("a light kernel wanders", "gelu (too slight a change to gate)"),
+        ("a light kernel wanders", "gelu (too slight to gate)"),
         ("a slower profiler", "longer gaps"),
         ("only one was timed quietly", "idle time"),
     ],

@@ -151,7 +151,7 @@ def _grid(found: BeforeAfter) -> Grid:
             # The headline does not count it, and must not seem to be at odds with its row.
             verdict = Cell(f"({outcome})", verdict.sort, tone="neutral")
             note = " · ".join(filter(None, (note, entry.ungated.removesuffix(" to gate"))))
-            aside = " A verdict in brackets is not counted above: its kernel or its change is small, or it waits or is outside the step."
+            aside = " A verdict in brackets is not counted above: it is slight, outside the step, or of a wait."
         counts = dict.fromkeys(calls(side) for side in (entry.pair.old, entry.pair.new) if side)
         count = Cell(" → ".join(f"{count:,}" for count in counts), max(counts))
         rows.append(Row([name, count, *cells[:-1], Cell(verdict.text, verdict.sort, note, tone=verdict.tone)], key))
