@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpuprobe.comparison.change import Change
-from gpuprobe.comparison.gate import Gate
+from gpuprobe.comparison.gate import Gate, threshold_of
 from gpuprobe.comparison.places import PlaceChange, joined_by_place, place_changes, renames_by_place
 from gpuprobe.comparison.profiles import Pair, calls, find_kernel, length_ratio, match_kernels, total_change, total_s
 from gpuprobe.comparison.steps import Run, Steps
@@ -77,8 +77,7 @@ def before_after(
     full |= renames_by_place(*both, full)
     pairs = joined_by_place(*both, match_kernels(old.document, new.document, full))
     steps = Steps.of(old.run, new.run, pairs)
-    least_share, threshold = LEAST_SHARE if least_share is None else least_share, Gate([], fail_on).threshold
-    entries = list(_entries(old, new, pairs, steps, least_share, threshold))
+    entries = list(_entries(old, new, pairs, steps, least_share, threshold_of(fail_on)))
     if steps:
         sums, unexamined = steps.step_changes()
         sums.append(steps.total_change())
@@ -99,8 +98,10 @@ def _is_slight(change: Change, share: float, threshold: float) -> bool:
 
 
 def _entries(
-    old: Side, new: Side, pairs: list[Pair], steps: Steps | None, least_share: float, threshold: float
+    old: Side, new: Side, pairs: list[Pair], steps: Steps | None, given_share: float | None, threshold: float
 ) -> Iterator[Entry]:
+    """A share that the user gave decides alone which kernels of the step are gated."""
+    least_share = LEAST_SHARE if given_share is None else given_share
     length, wholes_s = length_ratio(pairs), [total_s(side.document.kernels) or 1 for side in (old, new)]
     for pair in pairs:
         before, after = old.heaviest(pair.old), new.heaviest(pair.new)
@@ -109,7 +110,8 @@ def _entries(
         share = max(total_s(pair.old) / wholes_s[0], total_s(pair.new) / wholes_s[1])
         if steps and (in_step := steps.share(pair)):
             change, ungated = steps.kernel_change(pair, shown.short_name), _SMALL if in_step < least_share else ""
-            ungated = ungated or _SLIGHT * _is_slight(change, in_step, threshold)
+            if not ungated and given_share is None and _is_slight(change, in_step, threshold):
+                ungated = _SLIGHT
         else:
             change, ungated = pair.change(shown.short_name, length), _SMALL if share < least_share else ""
             if steps and (share < _OUTSIDE_SHARE or min(calls(pair.old), calls(pair.new)) < _OUTSIDE_CALLS):

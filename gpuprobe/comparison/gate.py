@@ -14,6 +14,10 @@ from gpuprobe.roofline.names import shortened
 _MOST_NAMED = 4
 
 
+def threshold_of(fail_on: float | None) -> float:
+    return DEFAULT_THRESHOLD if fail_on is None else fail_on
+
+
 @dataclass(frozen=True)
 class Gate:
     """With no `fail_on`, changes are judged all the same but nothing fails."""
@@ -25,7 +29,7 @@ class Gate:
 
     @property
     def threshold(self) -> float:
-        return DEFAULT_THRESHOLD if self.fail_on is None else self.fail_on
+        return threshold_of(self.fail_on)
 
     def checked(self) -> Self:
         """A gate that compared nothing must not pass."""

@@ -43,10 +43,11 @@ def varying(lengths, factor=1.0):
     return [launch for length in lengths for launch in (("attn", factor * length), ("norm", 20))]
 
 
-def gated(old, new):
+def gated(old, new, **options):
     new = new if isinstance(new, ProfileDocument) else run(new, seed=1)
     old = old if isinstance(old, ProfileDocument) else run(old)
-    return before_after(Side("old", old, analyse(old)), Side("new", new, analyse(new)), fail_on=0.05).gate
+    sides = Side("old", old, analyse(old)), Side("new", new, analyse(new))
+    return before_after(*sides, fail_on=0.05, **options).gate
 
 
 LENGTHS = np.random.default_rng(0).uniform(300, 600, 20).tolist()
@@ -103,6 +104,10 @@ def test_a_loss_fails(name):
 )
 def test_what_was_not_examined_is_named(name, words):
     assert words in "; ".join(gated(*UNCHANGED[name]).examination.unexamined)
+
+
+def test_a_given_least_share_gates_a_slight_change_too():
+    assert gated(*UNCHANGED["a light kernel wanders"], least_share=0).failed
 
 
 def test_a_lost_gpu_fails():
