@@ -18,6 +18,8 @@ from gpuprobe.runtime.protocol import Source
 _STEPS = (1, 2, 4, 8, 16, 24, 32, 48, 64, 128, 256, 512)  # multiply-adds on each 4-byte word
 _THREADS, _CHUNK_BYTES = 128, 128 * 4 * 16
 _CHUNKS = (1, 4, 16)  # of a block. Short-lived blocks suit DRAM, and long-lived ones the FMA units.
+# The chip is partly idle while a launch's first blocks load and its last ones end, so few steps get the longer array.
+_LONG_BYTES, _SHORT_BYTES, _FEW_STEPS = 8 << 30, 2 << 30, 64
 _MOST_UNROLLED = 63  # steps: a longer loop outgrows the instruction cache
 _FACTOR = np.float32(0.5)
 
@@ -44,11 +46,13 @@ def _limit(device: Device, intensity: float, clock_hz: float | None) -> float | 
 
 def _run(session: Session) -> Iterator[Measurement]:
     pattern, summer, device = Pattern.random(session), Summer(session), session.device
-    data = pattern.fill(session, session.memory(dram_bytes(session, 2 << 30)))
+    long_bytes = dram_bytes(session, _LONG_BYTES)
+    short_bytes = min(long_bytes, dram_bytes(session, _SHORT_BYTES))
+    array = pattern.fill(session, session.memory(long_bytes))
     x, y, done = pattern.tile[0::2], pattern.tile[1::2], 0
     for steps in _STEPS:
         (x, y), done = rotate(x, y, steps - done, float(_FACTOR), -float(_FACTOR)), steps
-        intensity = steps / 2
+        intensity, data = steps / 2, array if steps <= _FEW_STEPS else array.part(0, short_bytes)
         trials = [
             summer.trial(
                 session.runtime.kernel(_source(steps), "intensity"),
