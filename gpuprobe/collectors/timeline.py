@@ -207,12 +207,12 @@ def _abandoned(recordings: Sequence[Recording]) -> bool:
     return refused or any("abandoned" in recording.notes for recording in recordings)
 
 
-def _losses(recordings: Sequence[Recording], merger: _Merger) -> list[Notice]:
+def _losses(recordings: Sequence[Recording], merger: _Merger, abandoned: bool) -> list[Notice]:
     notices = []
     if any(recording.disk_full for recording in recordings):
         text = "The temporary folder filled up, so the timeline ends early."
         notices.append(Notice(id="incomplete", text=text, remedy="Point TMPDIR at a larger disk, or use --duration."))
-    elif _abandoned(recordings):
+    elif abandoned:
         text = "CUPTI met a fatal error and ended itself, so the later launches are neither timed nor counted."
         notices.append(Notice(id="incomplete", text=text, remedy="Profile again, with no other profiler on the GPU."))
     elif any(recording.opened_ns and not recording.closed_ns for recording in recordings):
@@ -256,12 +256,13 @@ def build_trace(
         ranges=intervals(_in_order(merger.ranges, origin_ns)),
     )
     versions = sorted({str(recording.cupti_version) for recording in recordings if recording.cupti_version})
+    abandoned = _abandoned(recordings)
     document = ProfileDocument(
         collector="none",
-        complete=not _abandoned(recordings),
+        complete=not abandoned,
         devices=merger.devices,
         versions={"cupti": ", ".join(versions)} if versions else {},
-        notices=_losses(recordings, merger),
+        notices=_losses(recordings, merger, abandoned),
         kernels=kernels,
         timeline=timeline,
     )

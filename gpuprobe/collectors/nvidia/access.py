@@ -3,13 +3,14 @@
 import ctypes
 import os
 import subprocess
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpuprobe.children import python_command
 from gpuprobe.collectors.nvidia.events import Recording, read_recordings
 from gpuprobe.collectors.nvidia.tracer import Tracer, open_session
+from gpuprobe.files import cache_folder
 from gpuprobe.model.document import Notice
 
 NO_PERMISSION = Notice(
@@ -58,6 +59,21 @@ def trouble_of(code: int, text: str) -> Notice:
         return Notice(id="counters-failed", text=f"A buffer of counters overflowed, and what it held is lost ({text}).")
     remedy = "If DCGM is running, pause it with: dcgmi profile --pause. Counting needs CUDA 12.6 or later, or ncu."
     return Notice(id="counters-failed", text=f"CUPTI could not count ({text}).", remedy=remedy)
+
+
+@contextmanager
+def claim_counters(uuid: str) -> Iterator[bool]:
+    """False while another of this user's processes has them. CUPTI 12.9 ends itself if it loses a race for them."""
+    import fcntl  # which Windows lacks
+
+    with ExitStack() as held:
+        mine = True
+        try:
+            cache_folder("claims").mkdir(parents=True, exist_ok=True)
+            fcntl.flock(held.enter_context((cache_folder("claims") / uuid).open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            mine = not isinstance(error, BlockingIOError)  # with no cache to lock, CUPTI's own refusal must do
+        yield mine
 
 
 def _try_counters(library: str, folder: str) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import gpuprobe
+from gpuprobe.collectors.nvidia.access import claim_counters
 from gpuprobe.roofline.timeline.steady import steps_of
 
 # Each step keeps the stand-in GPU busy for 20 ms, far longer than its host, so that no time here depends on the host's.
@@ -150,6 +151,15 @@ def test_a_failed_instrument_costs_a_notice(profile, monkeypatch, variable, noti
     assert (outcome.code, outcome.runs, calls(outcome)["adam"], notice in outcome.notices) == (0, 1, 50, True)
     assert named(outcome, "norm")[0].method == method
     assert steps_of(outcome.document)[0].step_s == pytest.approx(STEP_S, rel=1e-3)
+
+
+def test_a_profile_leaves_the_counters_to_one_that_came_first(profile):
+    with claim_counters("1" * 32) as first:
+        outcome = profile(loop(50))
+    assert (first, outcome.code, outcome.runs, calls(outcome)["adam"]) == (True, 0, 1, 50)
+    assert "Another profile" in outcome.notices["counters-busy"].text and outcome.document.complete
+    assert [kernel.work for kernel in outcome.kernels if kernel.work] == []
+    assert named(profile(loop(50)), "norm")[0].method == "sampled"
 
 
 def test_a_gpu_that_never_idles_does_not_hold_the_program(profile, monkeypatch):

@@ -45,6 +45,7 @@ class Loop(BaseModel):
     metrics: list[str] = []  # of the passes
     targets: list[int] = []
     passes_plain: bool = True  # each had a step like the others, and nothing else
+    counters_taken: bool = False  # by another process that gpuprobe directs, in this profile or another
     counters_tried: bool = False  # the program lasted until every instrument for counting had had its turn
     over: bool = False  # and all the others too
 

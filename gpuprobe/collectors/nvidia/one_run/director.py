@@ -6,14 +6,14 @@ follows from the order of the launches alone, so that ranks take it at the same 
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import nullcontext, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from gpuprobe.collectors.nvidia.access import counter_trouble
+from gpuprobe.collectors.nvidia.access import claim_counters, counter_trouble
 from gpuprobe.collectors.nvidia.events import Event, read_recording
 from gpuprobe.collectors.nvidia.one_run.beat import Beat
 from gpuprobe.collectors.nvidia.one_run.course import Course, Loop, Orders, Stretch
@@ -26,7 +26,6 @@ from gpuprobe.model.document import Device
 from gpuprobe.model.profile.timeline import SAMPLED, TRACED
 
 Progress = Callable[[int, int], None]
-Claim = Callable[[str], AbstractContextManager[bool]]  # whether a GPU's counters, by its UUID, are this process's
 
 _FIRST_QUIET = 2  # steps
 _FIRST_STEP_OF_A_JOB = 5  # by which ranks that launch different kernels have all found their loops
@@ -40,8 +39,8 @@ _FINEST_NS, _MOST_SAMPLES, _SAMPLING_MARGIN_NS = 2000, 10_000, 4_000_000  # a sa
 
 
 class Director:
-    def __init__(self, link: Link, folder: Path, orders: Orders, claim: Claim, progress: Progress) -> None:
-        self._link, self._orders, self._claim, self._progress = link, orders, claim, progress
+    def __init__(self, link: Link, folder: Path, orders: Orders, progress: Progress) -> None:
+        self._link, self._orders, self._progress = link, orders, progress
         self._notes, self._course = folder / f"{link.stem}.notes", Course(records_all=orders.records_all)
         self.state: Literal["searching", "measuring", "done"] = "searching"
 
@@ -122,7 +121,9 @@ class Director:
             turns.wait(_FIRST_STEP_OF_A_JOB - (int(turns.ledger.calls[loop.beat.anchor]) - 1) // loop.beat.every)
         uuid = read_recording(self._notes).uuids.get(loop.device, "")
         device = next((each for each in self._orders.devices if bare_uuid(each.uuid) == uuid), None)
-        with self._claim(uuid) as mine:
+        counts = self._orders.samples or self._orders.passes
+        with claim_counters(uuid) if counts else nullcontext(True) as mine:
+            loop.counters_taken = not mine
             device, step_ns = device if mine and link.spent_s < self._orders.budget_s else None, self._step_ns(loop)
             turns.record(None)
             self._quiet(_FIRST_QUIET)

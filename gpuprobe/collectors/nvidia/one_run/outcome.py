@@ -38,6 +38,11 @@ _OVER_BUDGET = Notice(
     text="The passes stopped at their budget, so some kernels lack vector FLOPs and the evidence for findings.",
     remedy="Raise --budget, or narrow the view with --kernel.",
 )
+_TAKEN = Notice(
+    id="counters-busy",
+    text="Another profile was reading this GPU's counters, which serve one at a time.",
+    remedy="Profile again when it has ended.",
+)
 
 
 @dataclass(frozen=True)
@@ -241,6 +246,8 @@ class Outcome:
     def trouble(self) -> Notice | None:
         recordings = [each.recording for each in self._processes]
         over_budget = any(recording.over_budget for recording in recordings)
+        if self._processes and all(each.loop.counters_taken for each in self._processes):
+            return _TAKEN
         return counter_trouble(recordings) or (_OVER_BUDGET if over_budget else None)
 
     def left_out(self) -> list[Notice]:

@@ -29,7 +29,6 @@ def _listen(folder: Path, step_name: str | None) -> socket.socket:
 class _Server:
     def __init__(self, listener: socket.socket, folder: Path, orders: Orders, progress: Progress) -> None:
         self._listener, self._folder, self._orders, self._progress = listener, folder, orders, progress
-        self._claims: dict[str, threading.Lock] = {}
         self._lines: list[tuple[socket.socket, threading.Thread]] = []
         self._directors: list[Director] = []
 
@@ -52,23 +51,13 @@ class _Server:
 
     def _direct(self, connection: socket.socket) -> None:
         with connection, suppress(Ended):
-            director = Director(Link(connection), self._folder, self._orders, self._claim, self._progress)
+            director = Director(Link(connection), self._folder, self._orders, self._progress)
             self._directors.append(director)
             director.run()
 
     def is_done(self) -> bool:
         states = {director.state for director in self._directors}
         return "done" in states and "measuring" not in states
-
-    @contextmanager
-    def _claim(self, uuid: str) -> Iterator[bool]:
-        lock = self._claims.setdefault(uuid, threading.Lock())
-        mine = lock.acquire(blocking=False)
-        try:
-            yield mine
-        finally:
-            if mine:
-                lock.release()
 
 
 @contextmanager
