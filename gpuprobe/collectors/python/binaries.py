@@ -19,8 +19,8 @@ _LONGEST_S = 20
 
 
 def bare_name(function: str) -> str:
-    """Without its template's arguments, its parameters and its result's type."""
-    function = function.replace("(anonymous namespace)::", "")
+    """Without its template's arguments, its parameters and its result's type. A lambda has its function's name."""
+    function = function.replace("(anonymous namespace)::", "").replace("::{lambda", "")
     while (shorter := re.sub(r"<[^<>]*>", "", function)) != function:
         function = shorter
     return function.partition("(")[0].strip().rpartition(" ")[2]

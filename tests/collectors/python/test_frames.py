@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import gpuprobe
+from gpuprobe.collectors.python.binaries import bare_name
 from tests.collectors.python.conftest import seen
 
 TWISTS = '''
@@ -163,3 +164,15 @@ def test_each_block_of_one_process_has_its_places(backend, cli):
         document = run.result.document
         (place,) = document.timeline.launches["place"]
         assert document.stack_of(place)[-2].function == "test_each_block_of_one_process_has_its_places"
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        ("void (anonymous namespace)::a::step<b<int>, 3>(float*)", "a::step"),
+        ("main::{lambda()#1}::operator()() const", "main"),
+        ("step(int)::{lambda(float)#2}::operator()(float) const", "step"),
+    ],
+)
+def test_a_native_function_is_named_as_its_author_would(function, name):
+    assert bare_name(function) == name
