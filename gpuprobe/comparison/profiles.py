@@ -14,6 +14,7 @@ from gpuprobe.model.profile import Kernel, ProfileDocument
 _Key = TypeVar("_Key", bound=Hashable)
 
 ALIKE = 0.1  # of two ratios of calls
+ALL_CALLS, STEPS_CALLS = "over all calls", "over a step's calls"  # the notes of changes that are not one call's
 GPU_DRIFT = 0.01  # how far a kernel's time moves between runs of one program
 JITTER_S = 1e-7  # a short kernel's duration moves this much between runs, however steady it is within one
 _SIGMA_OF_SPREAD = 0.74  # of a normal distribution
@@ -51,9 +52,7 @@ class Pair:
     def change(self, label: str, length_ratio: float = 1) -> Change:
         """Of the time of one call; of all calls where the work is cut into other calls, as by batching."""
         if self.reshaped and abs(calls(self.new) / calls(self.old) / length_ratio - 1) > ALIKE:
-            return _change(
-                label, self.old, self.new, total_s(self.old), total_s(self.new) / length_ratio, "over all calls"
-            )
+            return _change(label, self.old, self.new, total_s(self.old), total_s(self.new) / length_ratio, ALL_CALLS)
         old, new = ([k for k in side if physical((k.time_s or 0) / k.calls)] for side in (self.old, self.new))
         note = "no time recorded" if self.old and self.new and not new else ""
         before_s, after_s = (total_s(side) / (calls(side) or 1) for side in (old, new))
@@ -158,7 +157,7 @@ def total_change(pairs: list[Pair]) -> Change:
     length = length_ratio(pairs)
     repeated = [pair for pair, once in zip(pairs, _start_up(pairs), strict=True) if length == 1 or not once]
     old, new = ([kernel for pair in repeated for kernel in getattr(pair, side)] for side in ("old", "new"))
-    return _change("All kernels", old, new, total_s(old), total_s(new) / length, "over all calls")
+    return _change("All kernels", old, new, total_s(old), total_s(new) / length, ALL_CALLS)
 
 
 def find_kernel(short_names: Mapping[str, str], text: str, side: str) -> str:

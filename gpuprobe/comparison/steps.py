@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuprobe.comparison.change import Change
 from gpuprobe.comparison.host_pace import hosts_part_s, pace_of
-from gpuprobe.comparison.profiles import ALIKE, GPU_DRIFT, JITTER_S, Pair
+from gpuprobe.comparison.profiles import ALIKE, GPU_DRIFT, JITTER_S, STEPS_CALLS, Pair
 from gpuprobe.comparison.samples import Floats, sampled_change, usual
 from gpuprobe.model.profile import Kernel, ProfileDocument, Timeline
 from gpuprobe.model.statistics import spread
@@ -101,7 +101,7 @@ class Steps:
         old, new = self.old.samples(pair.old, not regrouped), self.new.samples(pair.new, not regrouped)
         drift_s = _drift_s(old, before if regrouped else 1)
         if regrouped:
-            return sampled_change(label, old, new / self.length, drift_s, "over a step's calls")
+            return sampled_change(label, old, new / self.length, drift_s, STEPS_CALLS)
         return sampled_change(label, old, new, drift_s)
 
     def total_change(self) -> Change:

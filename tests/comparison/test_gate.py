@@ -131,7 +131,14 @@ def test_batching_many_launches_into_one_is_judged_over_all_calls(gate):
     many, one = uncounted("add()", 2e-3, 2000, grid=(1, 1, 1)), uncounted("add()", 1e-5, grid=(2000, 1, 1))
     outcome, markdown = gate(profile(many), profile(one))
     assert (outcome.code, "better" in row_of(markdown, "add")) == (0, True)
+    assert "2,000 → 1*" in outcome.out and "with *, of all its calls" in " ".join(outcome.out.split())
     assert gate(profile(one), profile(many))[0].code == 1
+
+
+def test_a_terminal_tells_rows_of_one_name_apart(gate):
+    kernels = [uncounted("add()", 1e-3, grid=(blocks, 1, 1)) for blocks in (7, 9)] + [uncounted("mul()", 1e-3)]
+    lines = gate(profile(*kernels), profile(*kernels))[0].out.splitlines()
+    assert [line.split(",")[0] for line in lines if line.startswith("  grid")] == ["  grid 7", "  grid 9"]
 
 
 @pytest.mark.parametrize(("call_s", "code"), [(1.5e-6, 0), (1.5e-4, 1)])

@@ -4,7 +4,6 @@ Cells' notes go first, then optional columns, the widest first, and last the tab
 """
 
 from collections.abc import Iterator
-from textwrap import wrap
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
@@ -73,8 +72,15 @@ class FittedGrid:
             if row.detail is not None:  # a kernel, whose name may fill pages
                 cells[0] = text(shortened(row.cells[0].text, widths[0]))
             yield from self._lines(console, cells, widths)
-            for line in wrap(self._beneath(row, [] if notes else columns[1:]), room - _GAP):
-                yield text(" " * _GAP + line, "red")
+            parts = (text(self._distinction(row), "dim"), text(self._beneath(row, [] if notes else columns[1:]), "red"))
+            if beneath := Text(" · ").join(filter(None, parts)):
+                yield from (Text(" " * _GAP) + line for line in beneath.wrap(console, room - _GAP, overflow="fold"))
+
+    def _distinction(self, row: Row) -> str:
+        """The note of a name that another row bears too, such as a kernel's launch."""
+        name = row.cells[0]
+        twins = (other.cells[0] for other in self._rows if other.cells[0].text == name.text)
+        return name.note.partition(" · ")[0] if any(twin.note != name.note for twin in twins) else ""
 
     def _lines(self, console: Console, cells: dict[int, Text], widths: dict[int, int]) -> Iterator[Text]:
         wrapped = {at: cell.wrap(console, max(1, widths[at]), overflow="fold") for at, cell in cells.items()}

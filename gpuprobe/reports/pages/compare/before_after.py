@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpuprobe.comparison.before_after import OUTSIDE, BeforeAfter, Entry
 from gpuprobe.comparison.change import OUTCOMES, Change
 from gpuprobe.comparison.gate import Gate
-from gpuprobe.comparison.profiles import calls
+from gpuprobe.comparison.profiles import ALL_CALLS, STEPS_CALLS, calls
 from gpuprobe.model.document import Notice
 from gpuprobe.phrases import capitalised, plural, some_of
 from gpuprobe.reports.charts import canvas
@@ -26,7 +26,7 @@ _ARROWS = 20
 _COLOURS = {"worse": "red", "better": "green"}
 _SHORTEST_ARROW = 0.05  # decades
 _SUMS = {
-    "Step": "One steady step, idle time included.",
+    "Step": "One steady step, idle time included: the mean without the highest and lowest tenth, and not the median.",
     "All": "The sum of their times, which also shows added calls and new kernels.",
 }
 
@@ -153,11 +153,16 @@ def _grid(found: BeforeAfter) -> Grid:
             note = " · ".join(filter(None, (note, entry.ungated.removesuffix(" to gate"))))
             aside = " A verdict in brackets is not counted above: it is slight, outside the step, or of a wait."
         counts = dict.fromkeys(calls(side) for side in (entry.pair.old, entry.pair.new) if side)
-        count = Cell(" → ".join(f"{count:,}" for count in counts), max(counts))
+        count = Cell(" → ".join(f"{count:,}" for count in counts) + "*" * _is_summed(entry), max(counts))
         rows.append(Row([name, count, *cells[:-1], Cell(verdict.text, verdict.sort, note, tone=verdict.tone)], key))
     columns = [Column("Kernel"), Column("Calls", True, True), *changes.change_columns("Before", "After")]
-    reading = f"A kernel's time is that of one call. {changes.rule(gate)}{aside}"
+    starred = f"; with *, of all its calls{' in a step' * found.by_step}" * any(map(_is_summed, entries))
+    reading = f"A kernel's time is that of one call{starred}. {changes.rule(gate)}{aside}"
     return Grid("Every kernel", columns, rows, reading, main=True)
+
+
+def _is_summed(entry: Entry) -> bool:
+    return entry.change.note in (ALL_CALLS, STEPS_CALLS)
 
 
 def _rank(entry: Entry, gate: Gate) -> int:
