@@ -6,6 +6,7 @@ import random
 import pytest
 
 from gpuprobe.model import storage
+from gpuprobe.reports.charts.canvas import Style
 from tests.reports.made_up import full_bench, full_profile, saved
 
 pytestmark = pytest.mark.slow
@@ -28,3 +29,7 @@ def test_odd_numbers_give_a_report_or_an_error(cli, tmp_path, make, chance, seed
     odd.write_text(json.dumps(scrambled(json.loads(storage.dumps(make())), random.Random(seed), chance)))
     for command in (["report", odd], ["compare", odd, sound], ["compare", sound, odd], ["compare", odd, "b200"]):
         assert cli(*command, "-o", "page.md").code in (0, 2)
+
+
+def test_more_series_than_colours_still_look_different():
+    assert len({Style.nth(place) for place in range(24)}) == 24

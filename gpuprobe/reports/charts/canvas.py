@@ -136,7 +136,7 @@ class Style:
     @classmethod
     def nth(cls, place: int, published: bool = False) -> "Style":
         """Shape repeats what colour says. Published figures are hollow and dotted."""
-        colour, symbol = SERIES[place % len(SERIES)], SYMBOLS[place % len(SYMBOLS)]
+        colour, symbol = SERIES[place % len(SERIES)], SYMBOLS[(place + place // len(SERIES)) % len(SYMBOLS)]
         return cls(colour, f"{symbol}-open", "dot") if published else cls(colour, symbol)
 
 
