@@ -49,6 +49,7 @@ def differences(contest: Contest, entry: Entry, device: Device, settled: Collect
         found += _in_code(entry.code, readable.code, readable.contender, contest.roof == "memory.dram")
         found += () if "issue" in settled else _in_length(entry, readable)
     found += () if "l2" in settled else _in_traffic(contest, entry)
+    found += _in_padding(contest, entry)
     found += _in_room(contest, entry)
     if {"small-grid", "tail-wave", "low-occupancy"}.isdisjoint(settled):
         found += _in_launch(contest, entry, best, device)
@@ -91,19 +92,39 @@ def _in_length(entry: Entry, other: Entry) -> Iterator[str]:
         yield f"Over all its threads it has {ratio:.1f} times the instructions of {other.contender}."
 
 
-def _tile(entry: Entry) -> tuple[int, int] | None:
+def _tile(entry: Entry, clustered: bool = True) -> tuple[int, int] | None:
     """Of a GEMM's output. The blocks of a cluster share their loads, and so count as one tile."""
     setting = {name.lower(): value for name, value in entry.setting.items() if isinstance(value, int) and value > 0}
     if "tile_m" not in setting or "tile_n" not in setting:
         return None
-    return setting["tile_m"] * setting.get("cluster_m", 1), setting["tile_n"] * setting.get("cluster_n", 1)
+    tall, wide = (setting.get(name, 1) if clustered else 1 for name in ("cluster_m", "cluster_n"))
+    return setting["tile_m"] * tall, setting["tile_n"] * wide
+
+
+def _in_padding(contest: Contest, entry: Entry) -> Iterator[str]:
+    """A tile that reaches past the output's edge is worked out whole."""
+
+    def filled(tile: tuple[int, int]) -> float:
+        sizes = (contest.sizes["m"], contest.sizes["n"])
+        return prod(size / (side * ceil(size / side)) for size, side in zip(sizes, tile, strict=True))
+
+    other = _faster_tiled(contest, entry)
+    ours, theirs = _tile(entry, clustered=False), other and _tile(other, clustered=False)
+    if other and ours and theirs and _NOTABLE * filled(ours) < filled(theirs):
+        shares = f"{percent(filled(ours))} full, against {percent(filled(theirs))} in {other.contender}"
+        yield f"Its tiles of {ours[0]} × {ours[1]} are {shares}; it multiplies the padding too."
+
+
+def _faster_tiled(contest: Contest, entry: Entry) -> Entry | None:
+    """The fastest GEMM whose tiles are known, if it is clearly ahead."""
+    faster = (each for each in contest.ranked if slowdown(entry, each) > 1 and not is_level(entry, each))
+    return next(filter(_tile, faster), None) if contest.sizes.keys() == {"m", "n", "k"} else None
 
 
 def _in_traffic(contest: Contest, entry: Entry) -> Iterator[str]:
     """Each tile of a GEMM reads all of its rows of both operands."""
-    faster = (each for each in contest.ranked if slowdown(entry, each) > 1 and not is_level(entry, each))
-    other = next(filter(_tile, faster), None)
-    if contest.sizes.keys() != {"m", "n", "k"} or not (other and (ours := _tile(entry)) and (theirs := _tile(other))):
+    other = _faster_tiled(contest, entry)
+    if not (other and (ours := _tile(entry)) and (theirs := _tile(other))):
         return
     m, n, k = (contest.sizes[name] for name in "mnk")
     own, their = (2 * k * (m * ceil(n / tile_n) + n * ceil(m / tile_m)) for tile_m, tile_n in (ours, theirs))

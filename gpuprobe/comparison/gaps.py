@@ -213,6 +213,7 @@ def place_of(kernel: Kernel, faults: list[str], issuing: bool) -> str:
             return f"Of its instructions, {percent(share)} come from {_quoted(line, stalls)}."
     if named and named[0] is stalls.lines[0] and (share := named[0].samples / stalls.samples) >= _LEADING:
         why = ": ".join(filter(None, (stall_of(named[0]), waits_for(named[0]))))
+        why = f"where {why}" if why.startswith(("the ", "atomic ")) else why
         return f"Its warps spend {percent(share)} of their time on {_quoted(named[0], stalls)}, {why}."
     hottest = max(stalls.code, key=lambda each: each.samples, default=None)
     if hottest and not named and (share := hottest.samples / stalls.samples) >= _LEADING:

@@ -36,6 +36,7 @@ _REASONS = {
 _BY_UNIT = {
     ("long_scoreboard", "local memory"): "waiting for local memory",
     ("long_scoreboard", "atomic"): "waiting for an atomic operation",
+    ("long_scoreboard", "shared memory"): "waiting for shared memory",
     ("long_scoreboard", "synchronisation"): "waiting at an asynchronous barrier",
     ("lg_throttle", "local memory"): "the queue to local memory is full",
     ("lg_throttle", "atomic"): "atomic operations are queueing",
