@@ -3,6 +3,7 @@
 Cells' notes go first, then optional columns, the widest first, and last the table is cut into several.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -67,20 +68,19 @@ class FittedGrid:
             added = min(spare, max(0, len(self._title(at)) - widths[at]))
             widths[at], spare = widths[at] + added, spare - added
         yield from self._lines(console, {at: text(self._title(at), "bold") for at in columns}, widths)
-        for row in self._rows:
+        names = [shortened(row.cells[0].text, widths[0]) for row in self._rows]
+        notes_of = defaultdict(set)  # rows that show one name are told apart by its note, such as a kernel's launch
+        for name, row in zip(names, self._rows, strict=True):
+            notes_of[name].add(row.cells[0].note)
+        for name, row in zip(names, self._rows, strict=True):
             cells = {at: _cell(row.cells[at], notes and at > 0) for at in columns}
             if row.detail is not None:  # a kernel, whose name may fill pages
-                cells[0] = text(shortened(row.cells[0].text, widths[0]))
+                cells[0] = text(name)
             yield from self._lines(console, cells, widths)
-            parts = (text(self._distinction(row), "dim"), text(self._beneath(row, [] if notes else columns[1:]), "red"))
+            distinction = row.cells[0].note.partition(" · ")[0] * (len(notes_of[name]) > 1)
+            parts = (text(distinction, "dim"), text(self._beneath(row, [] if notes else columns[1:]), "red"))
             if beneath := Text(" · ").join(filter(None, parts)):
                 yield from (Text(" " * _GAP) + line for line in beneath.wrap(console, room - _GAP, overflow="fold"))
-
-    def _distinction(self, row: Row) -> str:
-        """The note of a name that another row bears too, such as a kernel's launch."""
-        name = row.cells[0]
-        twins = (other.cells[0] for other in self._rows if other.cells[0].text == name.text)
-        return name.note.partition(" · ")[0] if any(twin.note != name.note for twin in twins) else ""
 
     def _lines(self, console: Console, cells: dict[int, Text], widths: dict[int, int]) -> Iterator[Text]:
         wrapped = {at: cell.wrap(console, max(1, widths[at]), overflow="fold") for at, cell in cells.items()}
