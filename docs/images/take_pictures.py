@@ -20,8 +20,8 @@ WIDTH = 1240
 # Each picture, and the command of its report on the index. A picture ends with the first chart, or the flame graph.
 PICTURES = (
     ("bench", "report h200"),
-    ("profile", "report profile-gpt-h100"),
-    ("gpus", "compare h100-sxm"),
+    ("profile", "report profile-gpt-h200"),
+    ("gpus", "compare h200"),
     ("before-after", "compare profile-norms-before"),
 )
 

@@ -23,7 +23,7 @@ RECORDED = "Recorded results that ship with gpuprobe. Nothing here was measured 
 
 _INDEX = "index.html"
 _FAULTY, _MENDED = "profile-transformer-before", "profile-transformer-tf32"  # they differ by the first fix alone
-_FULLEST = "profile-gpt-h100"  # it has lines, waits and stalls, and so shows every part of the page
+_FULLEST = "profile-gpt-h200"  # it has lines, waits and stalls, and so shows every part of the page
 _BEFORE, _AFTER = "-before", "-after"
 
 
@@ -44,6 +44,7 @@ class _Item:
 def write_demo(folder: Path) -> Demo:
     paths = references.paths()
     documents = {name: storage.read(path) for name, path in paths.items()}
+    documents = dict(sorted(documents.items(), key=lambda item: "h100" in item[0]))  # the tutorial's GPU comes first
     benches = {name: document for name, document in documents.items() if isinstance(document, BenchDocument)}
     recorded = [name for name, document in benches.items() if not Gpu(name, document).published]
     require_writable(folder / _INDEX)

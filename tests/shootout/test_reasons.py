@@ -17,6 +17,7 @@ from gpuprobe.model.shootout import Entry
 from gpuprobe.reports.pages.whole import pages_of
 from gpuprobe.shootout.evidence import listings
 from gpuprobe.shootout.evidence.examination import examination_of
+from gpuprobe.shootout.frameworks.cuda_cpp import with_exact_lines
 from tests.collectors.nvidia import planted
 from tests.collectors.nvidia.test_stall_bursts import GATHER, samples  # noqa: F401
 from tests.shootout.recorded import PAIRS, blocks_of, entry_of, kernel_of, profile_of, reasons_of, shootout_of
@@ -233,3 +234,22 @@ def test_a_real_shootouts_slow_rows_have_causes_and_its_near_ones_none():
     assert "local memory" in attention["torch-flash"]
     assert "is not known" in gemm["cutile"] and "cutile.py:24" in gemm["cutile"]
     assert "prove no cause" in attention["triton"] and "through L1" not in attention["triton"]
+
+
+def test_a_generators_line_does_not_count_on_through_what_it_added():
+    text = 'a;\n#line 20 "own.py"\n#pragma unroll\nfor (;;) {\nadded;\n#line 7 "own.py"\nb;\n'
+    marked = 'a;\n#line 20 "own.py"\n#pragma unroll\nfor (;;) {\n#line 5 "made.cu"\nadded;\n#line 7 "own.py"\nb;\n'
+    assert with_exact_lines(text, "made.cu") == f'{marked}#line 8 "made.cu"\n'
+
+
+def test_every_recorded_shape_has_a_reason_for_each_gap():
+    document = gpuprobe.load("shootout-h200").document
+    blocks = blocks_of(document)
+    reasons = {each.shape_text: dict(blocks[f"The gaps at {each.shape_text}"].lines) for each in document.contests}
+    assert len(reasons) == 15
+    assert all(entry.examination.work for contest in document.contests for entry in contest.ranked)
+    decoding = reasons["16×14336×4096"]
+    assert "56 blocks on 132 SMs" in decoding["cutlass"] and "padding" not in decoding["cutile"]
+    assert "tiles of 64 × 128 are 25% full, against 100% in helion" in decoding["gluon"]
+    assert "waiting for shared memory: the shared access" in decoding["cutile"]
+    assert ", where the special-function unit is busy" in reasons["4×16×3072×128 causal"]["triton"]
