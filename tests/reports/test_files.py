@@ -139,14 +139,14 @@ def test_demo_covers_the_shipped_results_and_says_that_they_are_recorded(cli, tm
     assert (outcome.code, "not measured on this machine" in " ".join(outcome.out.split())) == (0, True)
     folder = tmp_path / "results" / "demo"
     cards = re.findall(r'class="card" href="([^"]+)"', (folder / "index.html").read_text())
-    assert cards[:3] == ["profile-transformer-before.html", "first-fix.html", "profile-gpt-h100.html"]
+    assert cards[:3] == ["profile-transformer-before.html", "first-fix.html", "profile-gpt-h200.html"]
     told = (
         "DRAM read",
         "$ gpuprobe profile",
         "model.py:25",
         "set_float32_matmul_precision",
-        "Foretold 7.5",
-        "Measured 7.6",
+        "Foretold 7.74",
+        "Measured 7.79",
     )
     assert sorted(told, key=outcome.out.index) == list(told)
     linked = set(cards)
