@@ -23,7 +23,6 @@ RECORDED = "Recorded results that ship with gpuprobe. Nothing here was measured 
 
 _INDEX = "index.html"
 _FAULTY, _MENDED = "profile-transformer-before", "profile-transformer-tf32"  # they differ by the first fix alone
-_FULLEST = "profile-gpt-h200"  # it has lines, waits and stalls, and so shows every part of the page
 _BEFORE, _AFTER = "-before", "-after"
 
 
@@ -90,7 +89,6 @@ def _items(documents: dict[str, storage.AnyDocument], recorded: list[str], publi
     profiles = [name for name, document in documents.items() if document.kind == "profile"]
     changed = [name.removesuffix(_BEFORE) for name in profiles if name.removesuffix(_BEFORE) + _AFTER in profiles]
     programs = [name for name in profiles if not name.endswith((_BEFORE, _AFTER))]
-    programs.sort(key=lambda name: name != _FULLEST)
     yield whole(_FAULTY, "Which line should I fix first?")
     yield compared("first-fix", "Did that fix save what was foretold?", _FAULTY, _MENDED)
     yield from (whole(name, "Where does a training step go?") for name in programs[:1])
