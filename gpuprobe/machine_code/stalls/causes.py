@@ -10,6 +10,8 @@ from gpuprobe.machine_code.mix import kind_of
 from gpuprobe.machine_code.stalls.lanes import registers_of, written_by
 
 _THROUGH_L1 = ("global load", "global store", "local memory", "atomic", "bulk copy")
+WGMMA = re.compile(r"[HIQB]GMMA")
+
 _VARIABLE_LATENCY = re.compile(
     r"LD|ST[GSL]?\b|ATOM|RED|TEX|TLD|MUFU|S2U?R|SHFL|[FI]2[FI]\b|FRND|POPC|FLO|BREV|MATCH|D[AMFS]"
 )
@@ -20,8 +22,8 @@ _AFTER = {
     "barrier": re.compile(r"BAR\b|UCGABAR|WARPSYNC"),
     "membar": re.compile(r"MEMBAR|FENCE"),
     "sleeping": re.compile(r"NANOSLEEP|SYNCS"),
-    "warpgroup_arrive": re.compile(r"[HIQB]GMMA"),
-    "gmma": re.compile(r"[HIQB]GMMA"),
+    "warpgroup_arrive": WGMMA,
+    "gmma": WGMMA,
     "drain": re.compile(r"(ST[GL]?|REDG?|ATOMG?)\b"),
     **dict.fromkeys(_ANY_BEFORE, re.compile("")),
 }

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuprobe.machine_code.listing import Instruction
+from gpuprobe.machine_code.stalls.lost_lines import with_lost_lines
 
 Line = tuple[str, int]
 
@@ -29,7 +30,7 @@ def users_lines(instructions: list[Instruction]) -> list[Line | None]:
     None for an instruction without a line, and within a library's subroutine: its callers are to blame. Inlined
     code whose caller cannot be found keeps the library's line.
     """
-    instructions = _unwrapped(instructions)
+    instructions = _unwrapped(with_lost_lines(instructions))
     home = next((each.origin[-1][0] for each in instructions if each.origin), None)
 
     def own(instruction: Instruction) -> Iterator[Line]:
