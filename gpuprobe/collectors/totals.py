@@ -1,10 +1,9 @@
 """The work and the stalls of several kernels together."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from gpuprobe.model.profile import Kernel, ProfileDocument, Work
-from gpuprobe.model.profile.stalls import Stalls
+from gpuprobe.model.profile.stalls import Stalls, summed
 from gpuprobe.roofline.stalls import sampled_functions
 
 
@@ -41,11 +40,9 @@ def total_stalls(document: ProfileDocument) -> Stalls | None:
     moved = {old: positions[id(line)] for old, line in enumerate(parts[0].lines)}
     return Stalls(
         samples=sum(part.samples for part in parts),
-        reasons=dict(sum((Counter(part.reasons) for part in parts), Counter()).most_common()),
+        reasons=summed(part.reasons for part in parts),
         lines=lines,
-        code=[
-            each.model_copy(update={"line": None if each.line is None else moved[each.line]}) for each in parts[0].code
-        ],
+        code=[each.renumbered(moved) for each in parts[0].code],
         sources=[excerpt for part in parts for excerpt in part.sources],
         missing=None if any(line.file for line in lines) else parts[0].missing,
     )

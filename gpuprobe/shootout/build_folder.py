@@ -19,9 +19,8 @@ _BUILDS = TypeAdapter(Builds)
 
 def path_of(folder: Path, contender: Contender, problem: Problem, architecture: str) -> Path:
     """An edited contender finds none of its old builds. A library takes its sizes as it runs, so it serves them all."""
-    sources = (path.read_text(encoding="utf-8", errors="replace") for path in contender.sources)
     shape = "" if contender.file.suffix == ".cu" else repr((problem.sizes, problem.causal))
-    key = cache_key(problem.dtype, shape, *sources)
+    key = cache_key(problem.dtype, shape, *contender.source_texts().values())
     return folder / f"{problem.workload}-{contender.id}-{architecture}-{key[:16]}.json.gz"
 
 

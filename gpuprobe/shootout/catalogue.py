@@ -161,6 +161,10 @@ class Contender:
         kernel = self.file.with_suffix(".cu")
         return list(dict.fromkeys([self.file, *([kernel] if kernel.exists() and not self.users else [])]))
 
+    def source_texts(self) -> dict[str, str]:
+        """By the files' names."""
+        return {path.name: path.read_text(encoding="utf-8", errors="replace") for path in self.sources}
+
     def why_unfit(self, device: Device) -> str | None:
         capabilities = self.framework.capabilities
         if capabilities is None:
@@ -232,8 +236,8 @@ def line_up(
 def lines_of_code(contender: Contender) -> int:
     """Without blank lines, comments and docstrings."""
     total = 0
-    for path in contender.sources:
-        comments = r'(?ms)^\s*""".*?"""|#.*?$' if path.suffix == ".py" else r"(?ms)/\*.*?\*/|//.*?$"
-        text = re.sub(comments, "", path.read_text(encoding="utf-8", errors="replace"))
+    for name, source in contender.source_texts().items():
+        comments = r'(?ms)^\s*""".*?"""|#.*?$' if name.endswith(".py") else r"(?ms)/\*.*?\*/|//.*?$"
+        text = re.sub(comments, "", source)
         total += sum(bool(line.strip()) for line in text.splitlines())
     return total

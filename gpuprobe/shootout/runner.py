@@ -35,6 +35,7 @@ class _Timed(NamedTuple):
     contest: Contest
     entry: Entry
     process: object  # that timed it, and holds its compiled kernel
+    texts: dict[str, str]  # that its compiler made
 
 
 @dataclass
@@ -134,7 +135,8 @@ class Runner:
                     self.progress(f"Timing {contest.title}: {seat.contender.id}")
                     reply = known or seat.ask(Request("time", problem, device))
                     self._enter(contest, seat.contender, reply)
-                    timed[seat].append(_Timed(problem, contest, reply.entry, seat.process))
+                    texts = reply.artifact.texts if reply.artifact else {}
+                    timed[seat].append(_Timed(problem, contest, reply.entry, seat.process, texts))
                     if reply.artifact:
                         unread.append(partial(listings[seat].add_code, reply.entry, reply.artifact))
                     if len(contest.entries) == sum(each == position for _, each in rows):
@@ -161,7 +163,7 @@ class Runner:
         profile, notices = reply.examined
         if not (profile.work or profile.stalls):
             self.no_counters = next((notice for notice in notices if notice.id in NO_COUNTERS), None)
-        return examination_of(row.entry, profile, notices, seat.contender.sources)
+        return examination_of(row.entry, profile, notices, row.texts | seat.contender.source_texts())
 
     def _excuse(self, contender: Contender, problem: Problem, device: Device) -> Reply | None:
         missing = None if self.is_carried(contender, problem, device) else contender.why_missing()

@@ -22,7 +22,7 @@ def kernel_of(profile, name=""):
 
 def entry_of(contender, kernel):
     entry = Entry(contender=contender, time_s=kernel.time_s / kernel.calls, kernel=kernel.name, launch=kernel.launch)
-    entry.kernel_count, entry.examination = 1, examination_of(entry, kernel, [], [])
+    entry.kernel_count, entry.examination = 1, examination_of(entry, kernel, [], {})
     return entry
 
 

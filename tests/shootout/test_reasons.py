@@ -17,7 +17,6 @@ from gpuprobe.model.shootout import Entry
 from gpuprobe.reports.pages.whole import pages_of
 from gpuprobe.shootout.evidence import listings
 from gpuprobe.shootout.evidence.examination import examination_of
-from gpuprobe.shootout.frameworks.cuda_cpp import with_exact_lines
 from tests.collectors.nvidia import planted
 from tests.collectors.nvidia.test_stall_bursts import GATHER, samples  # noqa: F401
 from tests.shootout.recorded import PAIRS, blocks_of, entry_of, kernel_of, profile_of, reasons_of, shootout_of
@@ -118,7 +117,7 @@ def test_a_warm_cache_neither_hides_traffic_nor_makes_a_surplus():
 
 def test_another_kernel_than_the_timed_one_is_not_taken():
     kernel = kernel_of(profile_of("profile-norms-before"), "norms")
-    seen = examination_of(Entry(contender="x", kernel=kernel.name, launch=Launch(grid=(1, 1, 1))), kernel, [], [])
+    seen = examination_of(Entry(contender="x", kernel=kernel.name, launch=Launch(grid=(1, 1, 1))), kernel, [], {})
     assert seen.work is None and "another kernel" in seen.missing
 
 
@@ -153,8 +152,8 @@ def test_the_real_tracer_examines_a_call(samples, monkeypatch, denied):  # noqa:
         monkeypatch.setenv("STANDIN_DENIED", "1")
     standin_cuda.load_module(Path("planted.cubin").read_bytes())
     row, notices = examined(lambda: standin_cuda.launch(GATHER, 900, size=5000))
-    Path("planted.cu").write_text("\n".join(f"line {number}" for number in range(1, 99)))
-    seen = examination_of(Entry(contender="x", kernel=row.name, launch=row.launch), row, notices, [Path("planted.cu")])
+    files = {"planted.cu": "\n".join(f"line {number}" for number in range(1, 99))}
+    seen = examination_of(Entry(contender="x", kernel=row.name, launch=row.launch), row, notices, files)
     if denied:
         assert (seen.work, seen.stalls) == (None, None) and seen.missing.startswith(
             "The driver gives its counters only"
@@ -234,12 +233,6 @@ def test_a_real_shootouts_slow_rows_have_causes_and_its_near_ones_none():
     assert "local memory" in attention["torch-flash"]
     assert "is not known" in gemm["cutile"] and "cutile.py:24" in gemm["cutile"]
     assert "prove no cause" in attention["triton"] and "through L1" not in attention["triton"]
-
-
-def test_a_generators_line_does_not_count_on_through_what_it_added():
-    text = 'a;\n#line 20 "own.py"\n#pragma unroll\nfor (;;) {\nadded;\n#line 7 "own.py"\nb;\n'
-    marked = 'a;\n#line 20 "own.py"\n#pragma unroll\nfor (;;) {\n#line 5 "made.cu"\nadded;\n#line 7 "own.py"\nb;\n'
-    assert with_exact_lines(text, "made.cu") == f'{marked}#line 8 "made.cu"\n'
 
 
 def test_every_recorded_shape_has_a_reason_for_each_gap():

@@ -1,10 +1,17 @@
 """Where in a kernel its warps were when they were sampled, and why they could not go on."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from gpuprobe.model.document import Count, Record
 from gpuprobe.model.privacy import Public, Text
 from gpuprobe.model.profile.places import Excerpt
+
+
+def summed(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """Samples by reason or by fault, the commonest first."""
+    return dict(sum(map(Counter, counts), Counter[str]()).most_common())
 
 
 class StalledLine(Record):
@@ -29,6 +36,10 @@ class StalledInstruction(Record):
     reason: Public = ""  # the commonest among those
     shown: Count = 0  # the samples in which a warp stood at it
     waits_for: Count | None = None  # the offset of the instruction that most of those were charged to, if another
+
+    def renumbered(self, positions: Mapping[int, int]) -> "StalledInstruction":
+        """For another list of lines. `positions` gives each old one's new place, if it has one."""
+        return self.model_copy(update={"line": None if self.line is None else positions.get(self.line)})
 
 
 class Stalls(Record):

@@ -1,7 +1,6 @@
 """CUDA C++: a kernel alone through NVRTC, or a file with its own host code through nvcc."""
 
 import hashlib
-import re
 import shlex
 import tempfile
 import time
@@ -19,8 +18,6 @@ _TYPES = {"fp16": "__half", "bf16": "__nv_bfloat16", "fp32": "float"}
 _PREFIX = "// gpuprobe:"
 _FORMS = "Write `workload NAME`, `flags FLAG...` or `tune NAME=VALUE,VALUE...` after it."
 
-_PLACED_STATEMENT = re.compile(r"^#line .*\n(?:[ \t]*#.*\n)*.*\n", re.MULTILINE)
-
 
 def _defines(dtype: str, macros: Mapping[str, Scalar]) -> list[str]:
     return [f"-D{name}={value}" for name, value in {"ELEMENT": _TYPES[dtype], **macros}.items()]
@@ -34,23 +31,15 @@ def kernel(source: Path, name: str, dtype: str, architecture: str, **macros: Sca
     return Build(cubin=cubin, compiler=compiled.compiler, compile_s=compile_s, texts={"PTX": compiled.ptx}, kernel=name)
 
 
-def with_exact_lines(text: str, file: str) -> str:
-    """A generator's `#line` means the next statement alone. To nvcc it counts on, through what the generator added."""
-
-    def restored(match: re.Match[str]) -> str:
-        return f'{match[0]}#line {text.count(chr(10), 0, match.end()) + 1} "{file}"\n'
-
-    return _PLACED_STATEMENT.sub(restored, text)
-
-
 def generated(text: str, name: str, architecture: str, flags: Sequence[str], started: float) -> Build:
     """Of the source that another compiler wrote, having `started` then."""
     with tempfile.TemporaryDirectory(prefix="gpuprobe-") as scratch:
         source = Path(scratch, f"{name}.cu")
-        source.write_text(with_exact_lines(text, source.name), encoding="utf-8")
+        source.write_text(text, encoding="utf-8")
         made = compilers.with_nvcc(source, architecture, ["-O3", "-lineinfo", "--use_fast_math", *flags])
     compile_s = time.monotonic() - started
-    return Build(cubin=made.cubin, compiler=made.compiler, compile_s=compile_s, texts={"PTX": made.ptx})
+    texts = {"PTX": made.ptx, source.name: text}
+    return Build(cubin=made.cubin, compiler=made.compiler, compile_s=compile_s, texts=texts)
 
 
 def library(source: Path, dtype: str, architecture: str, flags: Sequence[str], setting: Setting) -> Build:

@@ -1,6 +1,7 @@
 """A TileLang kernel as a cubin. TileLang writes CUDA C++, which nvcc compiles."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import tilelang
@@ -9,6 +10,7 @@ from tilelang.contrib.nvcc import default_compile_options
 
 from gpuprobe.machine_code import compilers
 from gpuprobe.shootout.builds import Build, TensorMap
+from gpuprobe.shootout.evidence.generated import with_origins
 from gpuprobe.shootout.frameworks import cuda_cpp, packed_calls
 
 TYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
@@ -20,7 +22,8 @@ def export(function: Any, architecture: str) -> Build:
     target = tvm.target.Target({"kind": "cuda", "arch": compilers.target_of(architecture)})
     with tvm.transform.PassContext(opt_level=3, config={"tl.emit_line_directives": 1}), target:
         lowered = tilelang.lower(function, target=target)
-    build = cuda_cpp.generated(lowered.kernel_source, "tilelang", architecture, default_compile_options(), started)
+    text = with_origins(lowered.kernel_source, Path(tilelang.__file__).parent)
+    build = cuda_cpp.generated(text, "tilelang", architecture, default_compile_options(), started)
 
     (host,), (kernel,) = lowered.host_mod.functions.values(), lowered.device_mod.functions.values()
     nodes = list[Any]()
