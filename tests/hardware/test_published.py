@@ -194,8 +194,7 @@ def test_unified_memory_has_a_roof_that_says_what_it_is(device, gb_s):
 
 
 def test_a_reference_from_a_weak_host_does_not_pass_a_slow_link():
-    reference = references.benches()["h100-sxm"]
-    slow = reference.model_copy(deep=True)
-    slow.headline("transfer.h2d").value = 36e9
+    reference, slow = (references.benches()["h100-sxm"].model_copy(deep=True) for _ in range(2))
+    reference.headline("transfer.h2d").value, slow.headline("transfer.h2d").value = 42e9, 36e9
     assert 0.8 * reference.headline("transfer.h2d").value < 36e9
     assert "Host to device is at 57% of its rated limit" in judge(slow, 0, ("h100-sxm", reference)).sentence

@@ -150,7 +150,7 @@ def test_a_verdict_names_the_fault(name):
 @pytest.mark.parametrize(
     ("faults", "unexamined"),
     [
-        ([], "the driver's record"),
+        ([lambda document: document.health.clear()], "the driver's record"),
         ([QUICK], "latency, launches and transfers (not run)"),
         ([only("latency.", command=["latency"])], "DRAM, vector rates"),
         ([status("skipped: no compiler", "launch.queued")], "Launch queued (skipped)"),
@@ -166,10 +166,12 @@ def test_a_healthy_card_passes_and_the_rest_is_named(faults, unexamined):
     assert unexamined in "; ".join(found.examination.unexamined)
 
 
-def test_the_recordings_and_the_frozen_bench_are_healthy():
+def test_the_recordings_are_healthy_and_the_frozen_bench_lacks_only_its_hosts_speed():
+    for name in ("h100-sxm", "h200"):
+        assert judge_all(references.benches()[name], references.for_name)[0].state == "healthy"
     frozen = storage.loads(gzip.decompress((Path(__file__).parents[1] / "format/v1/bench.json.gz").read_bytes()), "")
-    for document in (frozen, *(references.benches()[name] for name in ("h100-sxm", "h200"))):
-        assert judge_all(document, references.for_name)[0].state == "healthy"
+    (fault,) = judge_all(frozen, references.for_name)[0].examination.faults
+    assert fault.startswith("Host to device is at 79% of the h100-sxm reference; likely cause: the host")
 
 
 @pytest.mark.parametrize("name", ["hot", "no rows", "slow library"])
