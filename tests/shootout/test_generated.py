@@ -9,7 +9,7 @@ import pytest
 from gpuprobe.errors import UnavailableError
 from gpuprobe.model.profile.stalls import StalledInstruction, StalledLine, Stalls
 from gpuprobe.shootout.evidence.generated import by_origin, with_origins
-from tests.shootout.emulator.test_rehearsal import with_framework
+from tests.shootout.frameworks import ABSENT, with_framework
 
 WRITTEN = """\
 #line 20 "/home/own.py"
@@ -89,8 +89,6 @@ def test_tilelangs_instructions_are_on_the_lines_that_made_them(workload, shape,
 
 
 if __name__ == "__main__":
-    from tests.shootout.emulator.rehearsal import ABSENT
-
     try:
         print_lines(*sys.argv[1:])
     except (UnavailableError, pytest.skip.Exception) as error:

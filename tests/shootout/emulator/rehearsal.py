@@ -18,8 +18,7 @@ from gpuprobe.shootout.catalogue import built_in
 from gpuprobe.shootout.programs import Program
 from gpuprobe.shootout.workloads import problems_of
 from tests.shootout.emulator import driver
-
-ABSENT = 77  # the exit status where a framework or a compiler is not installed
+from tests.shootout.frameworks import ABSENT
 
 
 def _built(patch, program, problem, setting):

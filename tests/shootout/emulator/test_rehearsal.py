@@ -1,11 +1,7 @@
 """The contenders give right results in the emulator, and the emulator finds planted faults."""
 
-import os
 import re
-import subprocess
-import sys
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,13 +9,13 @@ import pytest
 from gpuprobe.shootout.builds import Build
 from gpuprobe.shootout.catalogue import Contender, Framework
 from tests.kernels.amd_toolchain import TOOLCHAIN
+from tests.shootout.frameworks import with_framework
 from tests.shootout.test_contenders import loaded
 
 pytestmark = pytest.mark.slow
 pytest.importorskip("torch")
 pytest.importorskip("cuda.bindings")
 
-ROOT = Path(__file__).parents[3]
 GEMM = "gemm:264x264x328:"  # ragged on every side, with more tiles than multiprocessors and more steps than stages
 SOFTMAX, ATTENTION = "softmax:9x1000::", "attention:1x2x300x128-causal::"
 WIDE, PIPELINED, SPECIALISED = "16-byte loads", "wgmma, TMA", "wgmma, TMA, setmaxnreg"
@@ -39,18 +35,6 @@ CASES = {
     "cute-dsl": {SOFTMAX: WIDE, f"{GEMM}:cluster=2": SPECIALISED, "gemm:1x8x64::tile_n=128": SPECIALISED},
     "cutile": {f"gemm:4096x4096x4096::latency={each}": SPECIALISED for each in (7, 8, 0)},
 }
-
-
-def with_framework(name, *arguments):
-    """What `.ci/frameworks` has installed is used, if it has."""
-    folders = (TOOLCHAIN / name, TOOLCHAIN / name / "nvidia_cutlass_dsl" / "dsl_packages", TOOLCHAIN / "nvcc", ROOT)
-    paths = os.pathsep.join([*(str(each) for each in folders if each.is_dir()), os.environ.get("PYTHONPATH", ".")])
-    command = [sys.executable, *arguments]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True, timeout=900)
-    if done.returncode == 77:
-        pytest.skip(done.stdout.strip().splitlines()[-1])
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize("name", CASES)
