@@ -25,9 +25,11 @@ _KINDS = {
 }
 _OTHER = "integer and other"
 
+WGMMA = re.compile(r"[HIQB]GMMA")
+
 # In machine code, and in PTX.
 _FEATURES = {
-    "wgmma": (r"[HIQB]GMMA", r"\bwgmma\.mma_async"),
+    "wgmma": (WGMMA.pattern, r"\bwgmma\.mma_async"),
     "mma.sync": (r"[HIQBDO]MMA", r"\b(mma\.(sp\S*\.)?sync|wmma\.mma)"),
     "tcgen05": (r"UTC\w*MMA", r"\btcgen05\.mma"),
     "TMA": (r"UTMA(LDG|STG|REDG)|UBLK(CP|RED)", r"\bcp\.(reduce\.)?async\.bulk"),
@@ -91,7 +93,7 @@ def features_of(listing: Listing) -> list[str]:
 
 def is_serialised(listing: Listing) -> bool:
     """ptxas falls back to this where it cannot prove that nothing else touches the accumulators."""
-    opcodes = [i.opcode for i in listing.instructions if re.match(r"[HIQB]GMMA|WARPGROUP\.DEPBAR", i.opcode)]
+    opcodes = [i.opcode for i in listing.instructions if re.match(rf"{WGMMA.pattern}|WARPGROUP\.DEPBAR", i.opcode)]
     in_flight = any("GMMA" in first and "GMMA" in second for first, second in pairwise(opcodes))
     return sum("GMMA" in opcode for opcode in opcodes) > 2 and not in_flight
 

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from gpuprobe.machine_code.listing import Instruction
-from gpuprobe.machine_code.mix import kind_of
+from gpuprobe.machine_code.mix import WGMMA, kind_of
 from gpuprobe.machine_code.stalls.lanes import registers_of, written_by
 
 _THROUGH_L1 = ("global load", "global store", "local memory", "atomic", "bulk copy")
-WGMMA = re.compile(r"[HIQB]GMMA")
-
 _VARIABLE_LATENCY = re.compile(
     r"LD|ST[GSL]?\b|ATOM|RED|TEX|TLD|MUFU|S2U?R|SHFL|[FI]2[FI]\b|FRND|POPC|FLO|BREV|MATCH|D[AMFS]"
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuprobe.machine_code.listing import Instruction
-from gpuprobe.machine_code.stalls.causes import WGMMA
+from gpuprobe.machine_code.mix import WGMMA
 
 _LONGEST_RETRY = 8  # instructions
 
