@@ -47,6 +47,7 @@ def differences(contest: Contest, entry: Entry, device: Device, settled: Collect
         found.append("It waits for each wgmma before it issues the next.")
     if entry.code and entry.code.instructions and readable.code and readable is not entry:
         found += _in_code(entry.code, readable.code, readable.contender, contest.roof == "memory.dram")
+        found += _in_waiting(entry, readable, device) if contest.is_streaming else ()
         found += () if "issue" in settled else _in_length(entry, readable)
     found += () if "l2" in settled else _in_traffic(contest, entry)
     found += _in_padding(contest, entry)
@@ -76,6 +77,21 @@ def _in_code(ours: Code, theirs: Code, other: str, memory_bound: bool) -> Iterat
         yield f"It has {waits[0]} synchronising and atomic instructions, against {waits[1]} in {other}."
     if 0 < ours.loop_mix.get("global load", 0) < ours.mix.get("global load", 0) and not theirs.loop_mix:
         yield f"It loads in several passes, where {other} issues all of a thread's loads at once."
+
+
+def _in_waiting(entry: Entry, other: Entry, device: Device) -> Iterator[str]:
+    """Loads that a thread makes one after another, where more resident threads do not make up for it."""
+
+    def resident_bytes(each: Entry) -> float:
+        held = occupancy_of(each.launch, device)
+        return held.theoretical * (each.code.bytes_in_flight or 0) if held and each.code else 0
+
+    if not (entry.code and other.code and (ours := entry.code.bytes_in_flight)):
+        return
+    loaded, theirs = sum(size * count for size, count in entry.code.load_bytes.items()), other.code.bytes_in_flight
+    if 2 * ours <= min(loaded, theirs or 0) and 0 < _NOTABLE * resident_bytes(entry) < resident_bytes(other):
+        amounts = f"at most {ours} bytes are in flight, against {theirs} in {other.contender}"
+        yield f"A thread waits for some of its loads before it issues the next: {amounts}."
 
 
 def _in_length(entry: Entry, other: Entry) -> Iterator[str]:

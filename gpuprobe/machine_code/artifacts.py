@@ -86,6 +86,7 @@ def _add_instructions(code: Code, listing: Listing, title: str) -> None:
     code.mix, code.loop_mix = mix.mix_of(listing), mix.mix_of(mix.main_loop(listing))
     code.instructions, code.spill_instructions = sum(code.mix.values()), code.mix.get("local memory", 0)
     code.load_bytes, code.store_bytes = mix.widths_of(listing, "global load"), mix.widths_of(listing, "global store")
+    code.bytes_in_flight = mix.bytes_in_flight(listing)
     code.features, code.serialised = mix.features_of(listing), mix.is_serialised(listing)
     code.texts = {title: "\n".join(listing.lines) or _printed(listing)} | {
         other: text for other, text in code.texts.items() if other != title

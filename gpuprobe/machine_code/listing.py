@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+_NO_SCOREBOARD = 7
+
 
 @dataclass(slots=True)
 class Instruction:
@@ -19,6 +21,26 @@ class Instruction:
     @property
     def text(self) -> str:
         return f"{'@' * bool(self.predicate)}{self.predicate} {self.opcode} {self.operands}".strip()
+
+    # From Volta on, the compiler's schedule is in every instruction. These are masks of its six scoreboards.
+    @property
+    def fills(self) -> int:
+        """Held until it has written its result."""
+        return self._board_at(46)
+
+    @property
+    def holds(self) -> int:
+        """Held until it has written its result, or read its operands."""
+        return self.fills | self._board_at(49)
+
+    @property
+    def awaits(self) -> int:
+        """Those that must be free before it issues."""
+        return (self.encoding or 0) >> 52 & 0x3F
+
+    def _board_at(self, shift: int) -> int:
+        board = (self.encoding or 0) >> shift & 7
+        return 0 if board == _NO_SCOREBOARD else 1 << board
 
 
 @dataclass

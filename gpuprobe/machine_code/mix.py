@@ -86,6 +86,23 @@ def widths_of(listing: Listing, kind: str) -> dict[int, int]:
     return dict(sorted(widths.items(), reverse=True))
 
 
+def bytes_in_flight(listing: Listing) -> int | None:
+    """The most that a thread has asked of global memory and not yet waited for, read straight through the code.
+
+    None unless all loads go to registers, each under a scoreboard.
+    """
+    loads = [each for each in listing.instructions if kind_of(each.opcode) in ("global load", "bulk copy")]
+    if not loads or not all(each.encoding and each.fills and re.match(r"LDG?\b", each.opcode) for each in loads):
+        return None
+    pending, most = list[Instruction](), 0
+    for each in listing.instructions:
+        pending = [load for load in pending if not load.fills & each.awaits]
+        if kind_of(each.opcode) == "global load":
+            pending.append(each)
+            most = max(most, sum(width_bytes(load.opcode) for load in pending))
+    return most
+
+
 def features_of(listing: Listing) -> list[str]:
     lines = {f"{instruction.opcode} {instruction.operands}" for instruction in listing.instructions}
     return [name for name, (pattern, _) in _FEATURES.items() if any(map(re.compile(pattern).match, lines))]

@@ -18,6 +18,7 @@ class Code(Record):
     loop_mix: dict[str, Count] = {}  # the same for the main loop
     load_bytes: dict[int, Count] = {}  # global loads by the bytes that a thread gets
     store_bytes: dict[int, Count] = {}
+    bytes_in_flight: Count | None = None  # the most of a thread's global loads that are issued and not yet waited for
     features: list[Public] | None = None  # wgmma, mma.sync, tcgen05, TMA, async copy, setmaxnreg, MFMA, WMMA
     serialised: bool = False  # each wgmma is waited for before the next is issued
     texts: dict[str, Public] = {}  # by title: PTX, SASS, Triton IR

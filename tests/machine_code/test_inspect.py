@@ -68,6 +68,20 @@ def test_a_cubin_by_its_content(compiled, tmp_path, architecture):
     assert matrix.features == ["mma.sync", "async copy"]
 
 
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "sm_100"])
+def test_bytes_in_flight_tell_a_chain_of_loads_from_loads_side_by_side(compiled, write, architecture):
+    text = """
+    extern "C" __global__ void chain(const int* in, int* out) { out[0] = in[in[in[in[threadIdx.x]]]]; }
+    extern "C" __global__ void abreast(const int* in, int* out) {
+        in += threadIdx.x;
+        out[0] = in[0] + in[99] + in[199] + in[299];
+    }"""
+    cubin = write("loads.cubin", "")
+    cubin.write_bytes(compilers.with_nvrtc(write("loads.cu", text + SOURCE), architecture, []).cubin)
+    found = {name: code.bytes_in_flight for name, code in by_name(cubin).items()}
+    assert found == {"chain": 4, "abreast": 16, "wide": 16, "indexed": 1, "matrix": None}
+
+
 def test_registers_are_those_that_ptxas_reports(compiled, write, nvcc):
     text = re.sub(r"\.version .*", ".version 8.0", compiled["sm_80"].ptx)  # NVRTC may be newer than ptxas
     ptx = write("kernels.ptx", text)

@@ -58,6 +58,18 @@ def test_a_streaming_kernel_is_judged_by_its_loads_and_not_by_its_occupancy():
     assert "at most 2 bytes at a time, against 16" in found and "cover 16 KiB of the data, against 256 KiB" in found
 
 
+@pytest.mark.parametrize(
+    ("loads", "in_flight", "registers", "named"),
+    [(8, 16, 255, True), (8, 128, 255, False), (8, None, 255, False), (1, 16, 255, False), (8, 32, 32, False)],
+)
+def test_loads_that_wait_for_each_other_are_a_lead_unless_more_threads_make_up(loads, in_flight, registers, named):
+    fast = entry_of("fast", 1e-5, 4096, load_bytes={16: 8}, bytes_in_flight=128)
+    slow = entry_of("slow", 2e-5, 4096, load_bytes={16: loads}, bytes_in_flight=in_flight)
+    fast.launch.registers, slow.launch.registers = 255, registers
+    found = " ".join(differences(contest_of(fast, slow, precision="fp32", roof="memory.dram"), slow, GPU))
+    assert (f"at most {in_flight} bytes are in flight, against 128 in fast" in found) == named
+
+
 def test_a_wrong_row_is_never_first_and_a_users_text_stays_text(cli, tmp_path):
     wrong = Entry(contender="=<b>x", time_s=1e-9, status="failed: \x1b[2J in /home/ada/k.py on node17")
     storage.save(ShootoutDocument(devices=[GPU], contests=[contest_of(wrong, entry_of("fair", 2e-5))]), tmp_path / "r")

@@ -25,19 +25,7 @@ _AFTER = {
     "drain": re.compile(r"(ST[GL]?|REDG?|ATOMG?)\b"),
     **dict.fromkeys(_ANY_BEFORE, re.compile("")),
 }
-_NO_SCOREBOARD = 7
 _FARTHEST = 2000  # instructions searched for one wait
-
-
-# From Volta on, the compiler's schedule is in every instruction: the scoreboards that it holds until it has written its
-# result and read its operands, and a mask of those that must be free before it issues.
-def _holds(instruction: Instruction) -> int:
-    boards = ((instruction.encoding or 0) >> shift & 7 for shift in (46, 49))
-    return sum({1 << board for board in boards if board != _NO_SCOREBOARD})
-
-
-def _awaits(instruction: Instruction) -> int:
-    return (instruction.encoding or 0) >> 52 & 0x3F
 
 
 class Causes:
@@ -68,7 +56,7 @@ class Causes:
         waiter = self._instructions[position]
         if waiter.opcode.startswith("DEPBAR"):  # for a number of asynchronous copies
             return self._search(position, lambda each: (each.opcode.startswith("LDGSTS"), each is waiter))
-        judges = [partial(_by_board, 1 << bit) for bit in range(6) if _awaits(waiter) >> bit & 1]
+        judges = [partial(_by_board, 1 << bit) for bit in range(6) if waiter.awaits >> bit & 1]
         if waiter.encoding is None:
             judges = [partial(_by_register, register) for register in registers_of(waiter)]
         found = sorted({at for judge in judges for at in self._search(position, judge)})
@@ -98,7 +86,7 @@ def _varies(instruction: Instruction) -> bool:
 
 
 def _by_board(board: int, instruction: Instruction) -> tuple[int, int]:
-    return _holds(instruction) & board, _awaits(instruction) & board
+    return instruction.holds & board, instruction.awaits & board
 
 
 def _by_register(register: str, instruction: Instruction) -> tuple[int, int]:

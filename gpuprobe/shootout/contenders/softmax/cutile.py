@@ -19,9 +19,9 @@ def settings(rows, columns):
 def softmax(x, out, ROWS: ct.Constant[int], PADDED: ct.Constant[int]):
     index = (ct.bid(0), 0)
     values = ct.load(x, index, (ROWS, PADDED), padding_mode=ct.PaddingMode.NEG_INF, allow_tma=False)
-    values = values.astype(ct.float32)
-    shift = ct.max(values, 1, keepdims=True) * -1.4426950408889634
-    powers = ct.exp2(values * 1.4426950408889634 + shift, flush_to_zero=True)
+    # Widened first, each load would be waited for inside its own check of bounds, before the next is issued.
+    shift = ct.max(values, 1, keepdims=True).astype(ct.float32) * -1.4426950408889634
+    powers = ct.exp2(values.astype(ct.float32) * 1.4426950408889634 + shift, flush_to_zero=True)
     scale = ct.truediv(1.0, ct.sum(powers, 1, keepdims=True), rounding_mode=ct.RoundingMode.APPROX)
     ct.store(out, index, (powers * scale).astype(out.dtype), allow_tma=False)
 
