@@ -31,7 +31,7 @@ def facts_of(code: Code, device: Device) -> dict[str, str]:
         "Main loop": code.loop_mix and f"{sum(code.loop_mix.values()):,} instructions",
         "Serialised": code.serialised and "each wgmma is waited for before the next is issued",
         "Global loads": disassembled and _widths(code.load_bytes),
-        "In flight": code.bytes_in_flight and f"at most {code.bytes_in_flight} B for a thread",
+        "Loads in flight": code.bytes_in_flight and f"{code.bytes_in_flight} B",
         "Global stores": disassembled and _widths(code.store_bytes),
     }
     return {name: str(value) for name, value in facts.items() if value}
