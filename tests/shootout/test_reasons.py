@@ -6,12 +6,12 @@ import pytest
 
 import gpuprobe
 from gpuprobe.api.contender import examined
-from gpuprobe.comparison.gaps import line_text
+from gpuprobe.comparison.gaps import line_text, place_of
 from gpuprobe.machine_code.artifacts import Artifact
 from gpuprobe.machine_code.listing import Instruction
 from gpuprobe.machine_code.stalls.lines import users_lines
 from gpuprobe.model import storage
-from gpuprobe.model.profile import Launch
+from gpuprobe.model.profile import Kernel, Launch
 from gpuprobe.model.profile.stalls import StalledLine
 from gpuprobe.model.shootout import Entry
 from gpuprobe.reports.pages.whole import pages_of
@@ -242,7 +242,13 @@ def test_every_recorded_shape_has_a_reason_for_each_gap():
     assert len(reasons) == 15
     assert all(entry.examination.work for contest in document.contests for entry in contest.ranked)
     decoding = reasons["16×14336×4096"]
-    assert "56 blocks on 132 SMs" in decoding["cutlass"] and "padding" not in decoding["cutile"]
+    assert "56 blocks on 132 SMs" in decoding["cutlass"]
+    padded = {name for name, reason in decoding.items() if "padding" in reason}
+    assert padded == {"cute-dsl", "cutlass", "gluon", "tilelang", "tvm"}
     assert "tiles of 64 × 128 are 25% full, against 100% in helion" in decoding["gluon"]
-    assert "waiting for shared memory: the shared access" in decoding["cutile"]
+    (rows,) = (each.ranked for each in document.contests if each.shape_text == "16×14336×4096")
+    (stalls,) = (entry.examination.stalls for entry in rows if entry.contender == "cutile")  # level, so it has no gap
+    assert "waiting for shared memory: the shared access" in place_of(
+        Kernel(name="", calls=1, stalls=stalls), [], False
+    )
     assert ", where the special-function unit is busy" in reasons["4×16×3072×128 causal"]["triton"]
