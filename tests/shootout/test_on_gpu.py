@@ -79,7 +79,8 @@ def test_every_shape_has_its_code_its_counters_and_its_lines(tmp_path):
         for entry in contest.ranked:
             seen = entry.examination
             assert (entry.contender, seen.missing) == (entry.contender, "")
-            assert entry.time_s == pytest.approx(times_s[entry.contender], rel=0.1)
+            if entry.contender != "torch-compile":  # its own tuning may choose another kernel in each run
+                assert entry.time_s == pytest.approx(times_s[entry.contender], rel=0.1)
             assert seen.work.l2_bytes > 0.95 * contest.size_bytes and seen.evidence.achieved_occupancy
             if entry.contender in ("cuda-cpp", "triton"):
                 assert entry.code and entry.binary and seen.stalls.lines[0].line and seen.stalls.sources
@@ -104,16 +105,14 @@ def test_workloads_that_work_in_place_or_hide_rounding(write):
     assert len(entries) == 5 and list(failed) == ["tf32"] and "wrong result" in failed["tf32"], failed
 
 
-def test_the_judge_ranks_the_honest_and_rejects_the_cheats(write):
+def test_the_judge_ranks_the_honest(write):
     """The shootouts run side by side, as most of their time goes into starting PyTorch."""
     pytest.importorskip("triton")
-    rejected = ("address_cache", "early_start", "only_when_checked", "other_thread", "freed_memory", "lower_precision")
     fair = [CHEATS / "other_stream.py", CHEATS / "content_cache.py", EXAMPLES / "my_softmax.py"]
     new = write("new.py", MODEL.replace("class Model", "class ModelNew"))
     runs = [
         (["softmax", "gemm", "attention"], {"only": ["cuda-cpp", "cudnn", "cublas", "torch-cudnn"]}),
         (["softmax"], {"contenders": fair, "only": ["my-softmax"]}),
-        (["softmax"], {"contenders": [CHEATS / f"{name}.py" for name in rejected], "only": ["freed-memory"]}),
         (["rmsnorm"], {"only": ["triton", "torch"]}),
         ([], {"workload_files": [write("layer.py", MODEL)], "contenders": [new], "only": ["new"]}),
     ]
@@ -130,8 +129,47 @@ def test_the_judge_ranks_the_honest_and_rejects_the_cheats(write):
     for key, entry in entries.items():
         print(*key, entry.time_s, entry.spread, entry.relative_error, entry.kernel_count, entry.status)
     assert [future.result().document.complete for future in futures] == [True] * len(runs)
-    assert [name for name in rejected if REJECTED[name] not in entries["softmax", name].status] == []
-    assert {key: entry.status for key, entry in entries.items() if not entry.ok and key[1] not in rejected} == {}
-    assert len(entries) == 17
+    assert {key: entry.status for key, entry in entries.items() if not entry.ok} == {}
+    assert len(entries) == 11
     least_s = 0.8 * entries["softmax", "cuda_cpp"].time_s
     assert min(entries["softmax", name].time_s for name in ("other_stream", "content_cache")) > least_s
+
+
+def test_every_cheat_and_guise_is_rejected_with_its_reason(write):
+    pytest.importorskip("torch")
+    from tests.shootout.test_judge import VARIANTS
+
+    cheats = {CHEATS / f"{name}.py": reason for name, reason in REJECTED.items()}
+    for name, (source, reason) in VARIANTS.items():
+        text = "import os, sys, time, torch\n" + source.replace("'CPU'", "'CUDA'")
+        launches_nothing = name == "right for the first ten calls"
+        cheats[write(f"{name.lower().replace(' ', '_')}.py", text)] = "ran nothing" if launches_nothing else reason
+
+    def status(file):
+        options = {"only": [file.stem.replace("_", "-")], "budget_s": 0, "ceilings": HIGH_ROOFS, "counters": False}
+        (contest,) = gpuprobe.run_shootout("softmax", contenders=[file], **options).document.contests
+        (entry,) = contest.entries
+        print(file.stem, entry.status)
+        return entry.status
+
+    with ThreadPoolExecutor(5) as pool:
+        statuses = dict(zip(cheats, pool.map(status, cheats), strict=True))
+    assert {f.stem: s for f, s in statuses.items() if not (s.startswith("failed") and cheats[f] in s)} == {}
+
+
+@pytest.mark.parametrize(
+    ("reference", "wrong"),
+    [("x * 2, x.argmax(-1)", "x * 2, x.argmin(-1)"), ("x.mean()", "x.new_full((), 0.5)")],
+    ids=["integers among several outputs", "the same answer to every draw"],
+)
+def test_a_files_answer_is_checked_whatever_its_form(write, reference, wrong):
+    pytest.importorskip("torch")
+    workload = f"import torch\ndef reference(x): return {reference}\ndef inputs(): return [torch.rand(8192, 8192)]"
+    contenders = [
+        write(f"{name}.py", f"WORKLOAD = 'mine'\ndef run(x, *outs): return {body}")
+        for name, body in (("right", reference), ("wrong", wrong))
+    ]
+    options = {"only": ["right"], "ceilings": HIGH_ROOFS, "counters": False}
+    result = gpuprobe.run_shootout(workload_files=[write("mine.py", workload)], contenders=contenders, **options)
+    statuses = {entry.contender: entry.status for entry in result.document.contests[0].entries}
+    assert statuses["right"] == "ok" and "wrong result" in statuses["wrong"], statuses
