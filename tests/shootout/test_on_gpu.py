@@ -75,12 +75,14 @@ def test_every_shape_has_its_code_its_counters_and_its_lines(tmp_path):
     for before, contest in zip(plain.contests, counted.contests, strict=True):
         reasons = reasons_of(counted, contest)
         print(contest.title, *reasons.items(), sep="\n")
-        times_s = {entry.contender: entry.time_s for entry in before.ranked}
+        uncounted = {entry.contender: entry for entry in before.ranked}
         for entry in contest.ranked:
             seen = entry.examination
             assert (entry.contender, seen.missing) == (entry.contender, "")
-            if entry.contender != "torch-compile":  # its own tuning may choose another kernel in each run
-                assert entry.time_s == pytest.approx(times_s[entry.contender], rel=0.1)
+            earlier = uncounted[entry.contender]
+            tuned_to_another_kernel = entry.contender == "torch-compile" and entry.code.mix != earlier.code.mix
+            print(entry.contender, earlier.time_s, entry.time_s, f"{tuned_to_another_kernel=}")
+            assert tuned_to_another_kernel or entry.time_s == pytest.approx(earlier.time_s, rel=0.1)
             assert seen.work.l2_bytes > 0.95 * contest.size_bytes and seen.evidence.achieved_occupancy
             if entry.contender in ("cuda-cpp", "triton"):
                 assert entry.code and entry.binary and seen.stalls.lines[0].line and seen.stalls.sources
@@ -147,8 +149,9 @@ def test_every_cheat_and_guise_is_rejected_with_its_reason(write):
 
     def status(file):
         options = {"only": [file.stem.replace("_", "-")], "budget_s": 0, "ceilings": HIGH_ROOFS, "counters": False}
-        (contest,) = gpuprobe.run_shootout("softmax", contenders=[file], **options).document.contests
-        (entry,) = contest.entries
+        document = gpuprobe.run_shootout("softmax", contenders=[file], **options).document
+        assert document.complete
+        (entry,) = document.contests[0].entries
         print(file.stem, entry.status)
         return entry.status
 
